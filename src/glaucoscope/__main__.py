@@ -1,0 +1,3 @@
+from glaucoscope.cli import main
+
+main()

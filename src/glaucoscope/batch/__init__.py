@@ -1,0 +1,1 @@
+"""Many photographs: finding them, and keeping every core busy."""

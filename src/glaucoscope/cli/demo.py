@@ -1,0 +1,48 @@
+"""`glaucoscope demo`."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glaucoscope.cli.common import Model, Overwrite, say
+from glaucoscope.errors import UsageError
+
+SAMPLE = Path(__file__).parents[1] / "assets" / "sample.jpg"
+
+
+def demo(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The picture, as .png or .jpg.",
+            show_default="glaucoscope-demo.png, numbered if that exists",
+        ),
+    ] = None,
+    model: Model = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Screen the sample photograph and write its picture."""
+    from rich.console import Console
+
+    from glaucoscope.io.manifest import Entry
+    from glaucoscope.io.outputs import claim
+    from glaucoscope.report.table import table_writer
+    from glaucoscope.results import NO_REFER_CAVEAT
+    from glaucoscope.screener import Screener
+
+    names = (Path(f"glaucoscope-demo{f'-{n}' if n > 1 else ''}.png") for n in count(1))
+    output = output or next(name for name in names if overwrite or not name.exists())
+    if output.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UsageError("End the picture's name in .png or .jpg.")
+    claim([output], [SAMPLE], overwrite)
+    result = Screener(model).screen(Entry(SAMPLE.name, SAMPLE))
+    table_writer(Console(highlight=False), [SAMPLE.name])(result.to_dict())
+    if result.decision == "no_refer":
+        print(f"\n* {NO_REFER_CAVEAT}", flush=True)
+    result.picture().save(output)
+    say(f"Wrote {output}. Next, try: glaucoscope screen FOLDER --overlays pictures")

@@ -1,0 +1,106 @@
+"""`glaucoscope evaluate`."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from glaucoscope.cli import common
+from glaucoscope.cli.common import Manifests, Model, Overwrite, Seed, Workers, say, share
+from glaucoscope.errors import UsageError
+
+if TYPE_CHECKING:
+    from glaucoscope.evaluation.metrics import Figures
+
+
+def evaluate(
+    manifests: Manifests,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="DIR", help="For metrics.json and report.html."),
+    ],
+    split: Annotated[str | None, typer.Option(help="Only train, val or test rows.")] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Score a table of image,probability, not a bundle."),
+    ] = None,
+    model: Model = None,
+    compare: Annotated[
+        str | None,
+        typer.Option(metavar="OTHER", help="A second bundle or predictions file, or 'default'."),
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=1,
+            help="Refer from this probability up.",
+            show_default="the bundle's own decision; 0.5 for predictions",
+        ),
+    ] = None,
+    prevalence: Annotated[float, share("For the predictive values.")] = 0.035,
+    identify: Annotated[
+        bool, typer.Option("--identify", help="Name files and patients in the gallery.")
+    ] = False,
+    seed: Seed = 0,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a bundle, or any tool's predictions, against labelled photographs."""
+    if predictions and model:
+        raise UsageError("Choose either --predictions or --model.")
+    from glaucoscope.evaluation import metrics
+    from glaucoscope.evaluation.contenders import Contender
+    from glaucoscope.evaluation.report import html_report
+    from glaucoscope.io.manifest import in_split, read_cases
+    from glaucoscope.io.outputs import claim
+
+    known = read_cases(manifests)
+    cases = in_split(known, split)
+    groups = metrics.subgroups(cases, by or [])
+    contenders = [Contender.table(predictions) if predictions else Contender.bundle(model)]
+    contenders += [Contender.named(compare)] if compare else []
+    files = output / "metrics.json", output / "report.html"
+    claim(files, [*manifests, *(contender.path for contender in contenders)], overwrite)
+
+    method, ledgers = metrics.Method(threshold, prevalence, seed), []
+    for contender in contenders:
+        outcomes = contender.outcomes(cases, known, workers)
+        judged = list(common.with_progress(outcomes, len(cases), "Scoring"))
+        own = replace(method, threshold=contender.threshold(threshold))
+        ledgers.append(metrics.Ledger(judged, own))
+    unread = common.report_unread(ledgers[0].outcomes)
+    figures = metrics.summarise(ledgers[0], groups) | contenders[0].describe(ledgers[0].outcomes)
+    figures["split"] = split
+    figures["comparison"] = None
+    if compare:
+        second = contenders[1].describe(ledgers[1].outcomes)
+        figures["comparison"] = metrics.compare(*ledgers) | second
+    page = html_report(figures, ledgers[0], contenders[0].screener, identify)
+    files[0].write_text(json.dumps(figures, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    files[1].write_text(page, encoding="utf-8")
+    _print_summary(figures)
+    say(f"Wrote {files[0]} and {files[1]}.")
+    raise typer.Exit(common.SOME_ERRORS if unread else 0)
+
+
+def _print_summary(figures: "Figures") -> None:
+    from glaucoscope.drawing import printable
+    from glaucoscope.evaluation.pages import with_interval
+
+    for source, group in figures["by"]["source"].items():
+        print(f"{printable(source)}: {group['rows']:,} rows, {group['ungraded']:,} not graded")
+        found = (group["graded_only"] or {}) | group["anatomy"]
+        for name in ("auc", "sensitivity", "specificity", "hit_rate", "disc_dice", "cup_dice"):
+            if name in found:
+                print(f"  {name:<12} {with_interval(found[name])}")
+    for note in figures["notes"]:
+        say(f"Note: {note}")
+    if seen := {use: count for use, count in (figures["overlap"] or {}).items() if count}:
+        uses = " and ".join(f"{count:,} {use}" for use, count in seen.items())
+        say(f"Warning: of these photographs, {uses} the model. The figures are too good.")

@@ -1,0 +1,97 @@
+"""`glaucoscope train`."""
+
+import json
+import logging
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from glaucoscope.cli.common import Manifests, Overwrite, Seed, say
+from glaucoscope.errors import UsageError
+
+
+def train(
+    manifests: Manifests,
+    recipe: Annotated[
+        str, typer.Option(metavar="NAME", help="From `glaucoscope recipes`, or a .toml file.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="BUNDLE", help="The new bundle's folder.")
+    ],
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="BUNDLE", help="The bundle to fine-tune, in place of the default."),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The model's name.", show_default="the folder's name")
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(min=2, metavar="K", help="Also cross-validate by patient.")
+    ] = None,
+    leave_one_source_out: Annotated[
+        bool, typer.Option("--leave-one-source-out", help="Also score each source unseen.")
+    ] = False,
+    seed: Seed = 0,
+    loaders: Annotated[int, typer.Option(min=0, help="Processes that prepare batches.")] = 0,
+    trainer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A Lightning Trainer option, such as devices=4."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train or fine-tune a bundle. Repeat the command to resume an interrupted run."""
+    if not all(find_spec(package) for package in ("lightning", "timm", "onnxscript", "skimage")):
+        raise UsageError("Training needs its extra. In the source folder: pip install '.[train]'")
+    if folds and leave_one_source_out:
+        raise UsageError("Choose either --folds or --leave-one-source-out.")
+    from glaucoscope.bundle.folder import Bundle, claim_bundle
+    from glaucoscope.io.manifest import read_cases
+    from glaucoscope.training import partition
+    from glaucoscope.training.recipe import load_recipe
+
+    plan, cases = load_recipe(recipe), read_cases(manifests)
+    rows = partition.learning_rows(cases, seed)
+    partition.refuse_copies(cases)
+    holdouts = list(partition.folds(rows, folds, seed)) if folds else []
+    if leave_one_source_out:
+        holdouts = list(partition.left_out_sources(rows, cases, seed))
+    if model and plan.from_scratch:
+        raise UsageError(f"The recipe {recipe} makes new networks, so it takes no --model.")
+    start = None if plan.from_scratch else Bundle.load(model)
+    claim_bundle(output, start, overwrite)
+
+    from glaucoscope.training import run
+    from glaucoscope.training.loop import Settings
+
+    _quieten()
+    settings = Settings(seed, sys.stderr.isatty(), loaders, _options(trainer or []))
+    job = run.Run(plan, start, name or output.absolute().name, output, settings, say)
+    if run.begin(job, rows, holdouts, overwrite):
+        say(f"Resuming from {job.work}.")
+    run.train(job, rows, holdouts)
+    say(f"Wrote {output}. Use it with: glaucoscope screen --model {output} PATH")
+    if holdouts:
+        say(f"Score the held-out rows with: evaluate --predictions {output / run.PREDICTIONS}")
+
+
+def _options(pairs: list[str]) -> dict[str, Any]:
+    options = {}
+    for key, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise UsageError(f"--trainer takes KEY=VALUE, not {key}.")
+        try:
+            options[key] = json.loads(text)
+        except ValueError:
+            options[key] = text
+    return options
+
+
+def _quieten() -> None:
+    """The libraries' tips and notices are about their own use, not about the user's run."""
+    for library in ("lightning.pytorch", "lightning.fabric", "timm", "torch.onnx"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module=r"lightning|torch|copyreg")

@@ -1,0 +1,1 @@
+"""Labelled sets: checks, splits and fingerprints."""

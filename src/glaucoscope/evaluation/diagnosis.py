@@ -1,0 +1,99 @@
+"""Figures of diagnosis. Each is a series: for the data, then for each resample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from glaucoscope.evaluation.bootstrap import Bootstrap, ratio
+from glaucoscope.geometry import Array
+
+SPECIFICITIES = (85, 90, 95)
+CALIBRATION_BINS = 10
+_MOST_LEVELS = 1000  # distinct scores in a resample; more are merged with their neighbours
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One element for each photograph, or for each patient."""
+
+    patient: Array
+    sick: Array
+    probability: Array
+    referred: Array
+
+    def __len__(self) -> int:
+        return len(self.sick)
+
+    def __getitem__(self, rows: Array) -> "Answers":
+        return Answers(*(values[rows] for values in vars(self).values()))
+
+    def by_patient(self) -> "Answers":
+        """A patient has the worst label, probability and decision among their photographs."""
+        order = np.argsort(self.patient, kind="stable")
+        starts = np.unique(self.patient[order], return_index=True)[1]
+        return Answers(*(np.maximum.reduceat(v[order], starts) for v in vars(self).values()))
+
+    @property
+    def confusion(self) -> dict[str, int]:
+        counts = np.bincount(2 * self.sick + self.referred, minlength=4).tolist()
+        return dict(zip(("tn", "fp", "fn", "tp"), counts, strict=True))
+
+    @property
+    def calibration_bin(self) -> Array:
+        return np.asarray(
+            np.minimum(self.probability * CALIBRATION_BINS, CALIBRATION_BINS - 1), int
+        )
+
+
+def diagnose(answers: Answers, prevalence: float, seed: int) -> dict[str, Array]:
+    bootstrap = Bootstrap(answers.patient, seed)
+    tn, fp, fn, tp = bootstrap.totals(2 * answers.sick + answers.referred, 4).T
+    total = tn + fp + fn + tp
+    sensitivity, specificity = ratio(tp, tp + fn), ratio(tn, tn + fp)
+    found, false_alarms = sensitivity * prevalence, (1 - specificity) * (1 - prevalence)
+    residual = answers.probability - answers.sick
+    gaps = bootstrap.totals(answers.calibration_bin, CALIBRATION_BINS, residual)
+    return _ranking(answers, bootstrap) | {
+        "accuracy": ratio(tp + tn, total),
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "precision": ratio(tp, tp + fp),
+        "f1": ratio(2 * tp, 2 * tp + fp + fn),
+        "precision_normal": ratio(tn, tn + fn),
+        "f1_normal": ratio(2 * tn, 2 * tn + fp + fn),
+        "brier": bootstrap.mean(residual**2),
+        "calibration_error": ratio(np.abs(gaps).sum(axis=1), total),
+        "ppv": ratio(found, found + false_alarms),
+        "npv": ratio(specificity * (1 - prevalence), 1 - found - false_alarms),
+    }
+
+
+def _ranking(answers: Answers, bootstrap: Bootstrap) -> dict[str, Array]:
+    scores, level, ties = np.unique(-answers.probability, return_inverse=True, return_counts=True)
+    exact = _along_roc(np.bincount(2 * level + answers.sick, minlength=2 * len(scores))[None])
+    if len(scores) > _MOST_LEVELS:
+        level = ((np.cumsum(ties) - ties) * _MOST_LEVELS // len(answers))[level]
+    series = _along_roc(bootstrap.totals(2 * level + answers.sick, 2 * (int(level.max()) + 1)))
+    return {name: np.concatenate([exact[name], values[1:]]) for name, values in series.items()}
+
+
+def _along_roc(counts: Array) -> dict[str, Array]:
+    """`counts` alternates healthy and sick along each row, from the highest score down."""
+    running = np.pad(counts.reshape(len(counts), -1, 2), ((0, 0), (1, 0), (0, 0))).cumsum(axis=1)
+    fpr, tpr = (ratio(running[..., k], running[:, -1:, k]) for k in (0, 1))
+    undefined = (fpr + tpr)[:, -1] * 0
+
+    def area(limit: float) -> Array:
+        width = np.diff(np.minimum(fpr, limit))
+        share = np.nan_to_num(ratio(width, np.diff(fpr)))  # of a step that the limit cuts
+        return np.asarray((width * (tpr[:, :-1] + np.diff(tpr) * share / 2)).sum(axis=1))
+
+    chance, perfect = 0.1**2 / 2, 0.1
+    figures = {
+        "auc": area(1),
+        "partial_auc": (1 + (area(0.1) - chance) / (perfect - chance)) / 2,  # McClish's scaling
+    }
+    for percent in SPECIFICITIES:
+        allowed = fpr <= 1 - percent / 100 + 1e-9
+        figures[f"sensitivity_at_{percent}"] = np.where(allowed, tpr, 0).max(axis=1) + undefined
+    return figures

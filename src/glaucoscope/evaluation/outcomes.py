@@ -1,0 +1,138 @@
+"""One row's prediction, from a bundle or from a file, held against its references."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from glaucoscope.batch.workers import ordered_map
+from glaucoscope.datasets.fingerprints import fingerprint
+from glaucoscope.errors import ReadError
+from glaucoscope.geometry import Array, Box, Outline
+from glaucoscope.io.images import read_mask
+from glaucoscope.io.manifest import Case
+from glaucoscope.results import Result
+from glaucoscope.screener import Screener
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    probability: float | None = None  # None: not graded, for `reason`
+    reason: str = "no_prediction"
+    referred: bool | None = None  # the tool's own decision, if it is to be used
+    logit: float | None = None
+    vcdr: float | None = None
+    eye: str | None = None  # from anatomy
+    box: Box | None = None
+    disc: Outline | None = None
+    cup: Outline | None = None
+    size: tuple[int, int] | None = None  # the photograph's width and height
+
+    @classmethod
+    def of(cls, result: Result) -> "Prediction":
+        return cls(
+            probability=result.probability,
+            reason=result.reason_code or "",
+            referred=result.decision == "refer",
+            logit=result.logit,
+            vcdr=result.vcdr,
+            eye=result.eye,
+            box=result.disc.box if result.disc else None,
+            disc=result.disc,
+            cup=result.cup,
+            size=(result.width, result.height) if result.width and result.height else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    case: Case
+    probability: float | None
+    reason: str
+    referred: bool | None
+    logit: float | None
+    vcdr: float | None
+    scores: dict[str, float] = field(default_factory=dict)  # only those that have a reference
+    fingerprint: bytes | None = None
+    error: str | None = None  # why the file could not be read
+
+
+def screen_cases(
+    screener: Screener, cases: Sequence[Case], workers: int | None = None
+) -> Iterator[Outcome]:
+    def work(case: Case) -> Outcome:
+        # By path, so that the stated eye is not simply echoed.
+        result, raster = screener.screen_with_pixels(case.entry.path)
+        outcome = judge(case, Prediction.of(result))
+        if raster is None:
+            return replace(outcome, error=result.reason)
+        return replace(outcome, fingerprint=fingerprint(raster))
+
+    return ordered_map(work, cases, workers)
+
+
+def judge(case: Case, guess: Prediction, anatomy: bool = True) -> Outcome:
+    """Without `anatomy`, only the diagnosis is judged, and no mask is read."""
+    scores = _anatomy(case, guess) if anatomy else {}
+    return Outcome(
+        case, guess.probability, guess.reason, guess.referred, guess.logit, guess.vcdr, scores
+    )
+
+
+def _anatomy(case: Case, guess: Prediction) -> dict[str, float]:
+    scores = {}
+    disc, cup = _mask(case, case.disc_mask, guess), _mask(case, case.cup_mask, guess)
+    disc_box, cup_box = _box(disc), _box(cup)
+    box, found = disc_box or case.box, guess.box
+    if box:
+        scores["iou"] = found.iou(box) if found else 0.0
+        scores["hit"] = bool(found and box.contains(found.centre))
+    elif case.disc_centre:
+        scores["hit"] = bool(
+            found and math.dist(found.centre, case.disc_centre) <= found.diameter / 2
+        )
+    if guess.disc and disc is not None:
+        scores["disc_dice"] = dice(guess.disc, disc)
+    if guess.disc and cup is not None:
+        scores["cup_dice"] = dice(guess.cup, cup)
+    reference = case.vcdr
+    if reference is None and disc_box and cup is not None:
+        reference = cup_box.height / disc_box.height if cup_box else 0.0
+    if reference is not None and guess.vcdr is not None:
+        scores["vcdr_error"] = guess.vcdr - reference
+    if case.entry.eye:
+        scores["eye"] = guess.eye == case.entry.eye
+    return scores
+
+
+def dice(outline: Outline | None, mask: Array) -> float:
+    truth = int(np.count_nonzero(mask))
+    if outline is None:
+        return float(truth == 0)
+    x0, y0 = np.maximum(np.floor(outline.box[:2]), 0).astype(int)
+    x1, y1 = np.ceil(outline.box[2:]).astype(int)
+    part = mask[y0:y1, x0:x1]
+    inside = Outline.of(outline.array - (x0, y0)).coverage(*part.shape[::-1]) >= 0.5
+    return float(2 * np.count_nonzero(inside & part) / max(int(inside.sum()) + truth, 1))
+
+
+def _mask(case: Case, path: Path | None, guess: Prediction) -> Array | None:
+    if path is None:
+        return None
+    try:
+        mask = read_mask(path)
+    except ReadError as error:
+        raise case.row.error(f"the mask {path.name}: {error}".rstrip(".")) from error
+    if guess.size and guess.size != mask.shape[::-1]:
+        return cv2.resize(mask.astype(np.float32), guess.size) >= 0.5
+    return mask
+
+
+def _box(mask: Array | None) -> Box | None:
+    if mask is None or not mask.any():
+        return None
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return Box(x, y, x + width, y + height)

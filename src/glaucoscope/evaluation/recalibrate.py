@@ -1,0 +1,67 @@
+"""A new bundle with the same networks, and a probability and threshold fitted to given cases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from glaucoscope.bundle.config import Config
+from glaucoscope.bundle.folder import CARD, FINGERPRINTS, Bundle, write_bundle
+from glaucoscope.datasets.fingerprints import dump_fingerprints, load_fingerprints, near_pairs
+from glaucoscope.evaluation.calibration import Fit, Target, calibrate, vcdr_margin
+from glaucoscope.evaluation.card import model_card
+from glaucoscope.evaluation.outcomes import Outcome
+from glaucoscope.io.manifest import Case
+from glaucoscope.stages.decide import decide
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What the model card says of where a bundle came from."""
+
+    name: str
+    origin: str
+    trained: Sequence[Case] = ()
+    notes: Mapping[str, bytes] | None = None  # further files for people
+
+
+def recalibrate(
+    bundle: Bundle,
+    outcomes: Sequence[Outcome],
+    aim: tuple[Target, float | None],
+    provenance: Provenance,
+    folder: Path,
+) -> Fit:
+    """`outcomes` is `bundle`'s screening of the cases; `aim` is the target and the prevalence."""
+    margin = vcdr_margin(outcomes) or bundle.config.vcdr_margin
+    config = bundle.config.model_copy(update={"name": provenance.name, "vcdr_margin": margin})
+    fit = calibrate(outcomes, config, *aim)
+    if familiar := seen_before(bundle, outcomes)["trained"]:
+        fit.warnings.append(
+            f"{familiar} of the photographs also trained this model, so the threshold will miss "
+            "more than it seems to. Calibrate on photographs that it has not met."
+        )
+    marks = load_fingerprints(bundle.read(FINGERPRINTS))
+    marks["calibrated"] += [outcome.fingerprint for outcome in outcomes if outcome.fingerprint]
+    files = {name: bundle.read(name) for name in config.checksums}
+    decided = [_decided(outcome, fit.config) for outcome in outcomes]
+    card = model_card(fit, provenance.origin, provenance.trained, decided)
+    files[FINGERPRINTS] = dump_fingerprints(marks)
+    write_bundle(folder, fit.config, files, {CARD: card, **(provenance.notes or {})})
+    return fit
+
+
+def seen_before(bundle: Bundle, outcomes: Sequence[Outcome]) -> dict[str, int]:
+    """How many of the photographs, or near copies, trained and calibrated the bundle."""
+    marks = [outcome.fingerprint for outcome in outcomes if outcome.fingerprint]
+    return {
+        use: len({row for row, _ in near_pairs(marks, known)})
+        for use, known in load_fingerprints(bundle.read(FINGERPRINTS)).items()
+    }
+
+
+def _decided(outcome: Outcome, config: Config) -> Outcome:
+    if outcome.logit is None or outcome.vcdr is None:
+        return outcome
+    probability = config.calibration.probability(outcome.logit, outcome.vcdr)
+    decision, _ = decide(probability, outcome.vcdr, config.thresholds)
+    return replace(outcome, probability=probability, referred=decision == "refer")

@@ -1,0 +1,71 @@
+"""`report.html`: one file that needs nothing else."""
+
+import numpy as np
+
+from glaucoscope.datasets.splits import sharing
+from glaucoscope.evaluation import plots
+from glaucoscope.evaluation.diagnosis import SPECIFICITIES
+from glaucoscope.evaluation.gallery import worst_mistakes
+from glaucoscope.evaluation.metrics import IOU_LEVELS, Figures, Ledger
+from glaucoscope.evaluation.pages import render
+from glaucoscope.screener import Screener
+
+_DIAGNOSIS = {
+    "auc": "AUC",
+    "partial_auc": "Partial AUC, 90 to 100% specificity",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity (recall, glaucoma)",
+    "specificity": "Specificity (recall, normal)",
+    "precision": "Precision, glaucoma",
+    "precision_normal": "Precision, normal",
+    "f1": "F1, glaucoma",
+    "f1_normal": "F1, normal",
+    **{f"sensitivity_at_{n}": f"Sensitivity at {n}% specificity" for n in SPECIFICITIES},
+    "brier": "Brier score",
+    "calibration_error": "Calibration error",
+    "ppv": "Positive predictive value*",
+    "npv": "Negative predictive value*",
+}
+_ANATOMY = {
+    **{f"iou_above_{level}": f"Disc boxes with IoU above {level}" for level in IOU_LEVELS},
+    "mean_iou": "Mean overlap (IoU)",
+    "hit_rate": "Hit rate",
+    "disc_dice": "Disc Dice",
+    "cup_dice": "Cup Dice",
+    "vcdr_mae": "vCDR, mean absolute error",
+    "vcdr_bias": "vCDR, bias",
+    "eye_accuracy": "Right or left eye",
+}
+
+
+def html_report(figures: Figures, ledger: Ledger, screener: Screener | None, identify: bool) -> str:
+    return render(
+        "report.html",
+        m=figures,
+        diagnosis=_DIAGNOSIS,
+        anatomy=_ANATOMY,
+        plots=_diagnosis_plots(ledger) if figures["auc"] is not None else {},
+        agreement=_agreement(ledger),
+        mistakes=worst_mistakes(ledger, screener, identify),
+    )
+
+
+def _diagnosis_plots(ledger: Ledger) -> dict[str, bytes]:
+    rows = np.flatnonzero(ledger.labelled & ledger.graded)
+    names = [ledger.outcomes[row].case.source for row in rows.tolist()]
+    sources = {names[group[0]]: ledger.answers[rows[group]] for group in sharing(names)}
+    sources = {name: found for name, found in sources.items() if 0 < found.sick.mean() < 1}
+    if not 0 < len(sources) <= plots.MOST_CURVES:
+        sources = {"all sources": ledger.answers[rows]}
+    return {
+        "ROC curves": plots.roc(sources),
+        "Precision-recall curves": plots.precision_recall(sources),
+        "Reliability diagram": plots.reliability(ledger.answers[rows]),
+    }
+
+
+def _agreement(ledger: Ledger) -> bytes | None:
+    error = ledger.scores["vcdr_error"]
+    rows = np.flatnonzero(~np.isnan(error))
+    measured = np.array([ledger.outcomes[row].vcdr for row in rows.tolist()], float)
+    return plots.bland_altman(measured, error[rows]) if len(rows) > 1 else None

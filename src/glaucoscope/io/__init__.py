@@ -1,0 +1,1 @@
+"""Photographs, tables and manifests, read as users save them."""

@@ -1,0 +1,40 @@
+"""Which files are photographs, which are tables or clutter, and why the others are not read."""
+
+import re
+from pathlib import PurePath
+
+from glaucoscope.errors import ReadError
+
+FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
+
+_SIDECARS = TABLE_SUFFIXES | {
+    *(".xls", ".ods", ".parquet", ".json", ".jsonl", ".xml", ".xmp"),
+    *(".md", ".log", ".ini", ".yaml", ".yml"),
+}
+_SYSTEM_FILES = {"thumbs.db", "ehthumbs.db", ".ds_store", ".directory"}
+
+_READABLE = rb"\xff\xd8\xff|\x89PNG|II\*\x00|MM\x00\*|BM.{4}\x00{4}|RIFF.{4}WEBP"
+_UNSUPPORTED = {
+    rb".{4}ftyp(hei|hev|mif1|msf1|avi[fs])": "a HEIC or AVIF picture. Export it as JPEG or PNG",
+    rb"II\*\x00.{4}CR|.{4}ftypcrx |FUJIFILM|IIRO|IIU\x00": "a RAW file. Export it as JPEG or PNG",
+    rb"PK\x03\x04|\x1f\x8b|7z\xbc\xaf|Rar!": "a ZIP or other archive. Unpack it first",
+    rb".{128}DICM": "a DICOM file. Export it as JPEG or PNG",
+    rb"%PDF": "a PDF. Export the photograph itself as JPEG or PNG",
+    rb"GIF8": "a GIF. Export the photograph as JPEG or PNG",
+}
+
+
+def is_clutter(path: PurePath) -> bool:
+    """Whether a file found in a folder is known not to be anyone's photograph."""
+    name = path.name.lower()
+    return name in _SYSTEM_FILES or name.startswith("._") or path.suffix.lower() in _SIDECARS
+
+
+def explain_unreadable(data: bytes) -> ReadError:
+    for signature, what in _UNSUPPORTED.items():
+        if re.match(signature, data, re.DOTALL):
+            return ReadError("unsupported_format", f"This is {what}.")
+    if re.match(_READABLE, data, re.DOTALL):
+        return ReadError("damaged", "The file's header is damaged or truncated. Copy it again.")
+    return ReadError("not_an_image", "This is not a JPEG, PNG, TIFF, BMP or WebP image.")

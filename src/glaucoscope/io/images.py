@@ -1,0 +1,202 @@
+"""Reading a photograph: upright, RGB, 8 bits, and decoded no more finely than needed."""
+
+import hashlib
+import io
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from glaucoscope.errors import ReadError
+from glaucoscope.geometry import Array, Box
+from glaucoscope.io.formats import FORMATS, explain_unreadable
+from glaucoscope.preprocess import Raster
+
+Source = str | os.PathLike[str] | bytes | Image.Image | Array
+
+MAX_PIXELS = 100_000_000
+MAX_BYTES = 1_000_000_000
+FIRST_DECODE = 500  # pixels on the short side; leaves most discs about 90 pixels wide
+
+# Pillow warns from 89 megapixels, below our own limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    raster: Raster
+    sha256: str | None = None
+    frames: int = 1
+    _encoded: bytes = field(default=b"", repr=False)
+
+    @property
+    def width(self) -> int:
+        return round(self.raster.box.width)
+
+    @property
+    def height(self) -> int:
+        return round(self.raster.box.height)
+
+    def at_scale(self, scale: float) -> "Photo":
+        """This photograph with at least `scale` of its full resolution."""
+        if self.raster.scale >= min(scale, 1):
+            return self
+        short_side = scale * min(self.width, self.height)
+        return replace(self, raster=_decode(self._encoded, short_side)[0])
+
+
+def read_photo(source: Source, short_side: int = FIRST_DECODE) -> Photo:
+    """A JPEG is decoded at the smallest scale that leaves `short_side` pixels."""
+    if isinstance(source, np.ndarray):
+        return Photo(_whole(_from_array(source)))
+    if isinstance(source, Image.Image):
+        _check_size(*source.size)
+        with _decoding():
+            return Photo(_whole(_rgb(ImageOps.exif_transpose(source))))
+    data = source if isinstance(source, bytes) else read_file(Path(source))
+    digest = hashlib.sha256(data).hexdigest()
+    try:
+        raster, frames = _decode(data, short_side)
+    except ReadError as error:
+        error.sha256 = digest
+        raise
+    return Photo(raster, digest, frames, data)
+
+
+def read_mask(path: Path) -> Array:
+    """A mask as booleans, whether it was stored as 0/1 or as 0/255."""
+    with _decoding(), Image.open(io.BytesIO(read_file(path)), formats=[*FORMATS, "GIF"]) as image:
+        _check_size(*image.size)
+        upright = ImageOps.exif_transpose(image)
+        values = np.asarray(upright.convert("RGB") if len(upright.getbands()) > 1 else upright)
+    values = values.max(axis=2) if values.ndim == 3 else values
+    return np.asarray(values > values.max() / 2)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        facts = path.stat()
+        if not stat.S_ISREG(facts.st_mode):
+            raise ReadError("unreadable", "This is not a regular file.")
+        if facts.st_size > MAX_BYTES:
+            raise ReadError("too_large", "The file is larger than the limit of 1 GB.")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise ReadError("missing", "The file does not exist. Check its name and folder.") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ReadError("unreadable", f"The file cannot be read: {cause}.") from error
+
+
+def _decode(data: bytes, short_side: float) -> tuple[Raster, int]:
+    if not data:
+        raise ReadError("empty", "The file is empty. Export it from the camera again.")
+    stream = io.BytesIO(data)
+    with _decoding():
+        try:
+            image = Image.open(stream, formats=FORMATS)
+        except UnidentifiedImageError:
+            raise explain_unreadable(data) from None
+        width, height = image.size
+        _check_size(width, height)
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        if image.format in ("JPEG", "MPO"):
+            pixels, reduction = _decode_jpeg(image, data, stream.tell(), short_side)
+        elif _is_deep_colour(image):
+            pixels, reduction = _decode_deep_colour(image, data), 1
+        else:
+            pixels, reduction = _rgb(ImageOps.exif_transpose(image)), 1
+        if reduction == 1:
+            return _whole(pixels), frames
+        if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            width, height = height, width
+    return Raster(pixels, Box(0, 0, width, height)), frames
+
+
+def _decode_jpeg(image: Image.Image, data: bytes, scan: int, short: float) -> tuple[Array, int]:
+    width, height = image.size
+    reduction = next((n for n in (8, 4, 2) if min(width, height) / n >= short), 1)
+    image.draft("RGB", (width // reduction, height // reduction))
+    # libjpeg paints what is missing mid-grey, and only warns if the end marker is there.
+    corners = [(0, 0), (image.width - 1, image.height - 1)]
+    first, last = (image.getpixel(corner) in (128, (128, 128, 128)) for corner in corners)
+    if data.rfind(b"\xff\xd9", scan) < 0 or (last and not first):
+        raise OSError("image file is truncated")
+    turned = image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return _rgb(ImageOps.exif_transpose(image) if turned else image), reduction
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
+
+
+def _decode_deep_colour(image: Image.Image, data: bytes) -> Array:
+    # Pillow keeps only the high byte, which is nearly black for 12-bit sensor data.
+    image.load()  # OpenCV does not say why it fails; Pillow does
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if pixels is None:
+        raise OSError("unsupported 16-bit layout")
+    return _eight_bit(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+
+
+def _rgb(image: Image.Image) -> Array:
+    if image.mode.startswith(("I", "F")):
+        return cv2.cvtColor(_eight_bit(np.asarray(image)), cv2.COLOR_GRAY2RGB)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _eight_bit(pixels: Array) -> Array:
+    """Scales by the smallest usual range (1, or 8 to 16 bits) that holds the values."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    values = np.nan_to_num(pixels.astype(np.float32), copy=False).clip(0, 65535)
+    peak = values.max()
+    full = next(top for top in (1, 255, 1023, 4095, 16383, 65535) if peak <= top)
+    return cv2.convertScaleAbs(values, alpha=255 / full)
+
+
+def _from_array(array: Array) -> Array:
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if not shaped or array.size == 0 or array.dtype.kind not in "buif":
+        found = f"{array.dtype} of shape {array.shape}"
+        raise ReadError("not_an_image", f"Expected height x width x 3 RGB values, not {found}.")
+    _check_size(array.shape[1], array.shape[0])
+    pixels = np.ascontiguousarray(_eight_bit(array))
+    return pixels if pixels.shape[2:] == (3,) else _rgb(Image.fromarray(pixels))
+
+
+def _whole(pixels: Array) -> Raster:
+    return Raster(pixels, Box(0, 0, pixels.shape[1], pixels.shape[0]))
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_many_pixels()
+
+
+def _too_many_pixels() -> ReadError:
+    return ReadError("too_large", "The image is above the limit of 100 megapixels. Scale it down.")
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except ReadError:
+        raise
+    except Image.DecompressionBombError:
+        raise _too_many_pixels() from None
+    except Exception as error:  # decoders raise many types on damaged input
+        if "truncated" in str(error).lower():
+            message = "The file is truncated: part of the picture is missing. Copy it again."
+            raise ReadError("truncated", message) from error
+        raise ReadError("damaged", f"The file is damaged ({error}). Copy it again.") from error

@@ -1,0 +1,44 @@
+"""Checks that an output can be written, and harms nothing, before the work starts."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from glaucoscope.errors import UsageError
+
+
+def claim(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuses outputs that are inputs, that exist unasked, or that cannot be written."""
+    outputs = list(outputs)
+    taken = {_identity(path): path for path in outputs if os.path.isfile(path)}  # noqa: PTH113
+    for path in inputs if taken else ():
+        if (identity := _identity(path)) and identity in taken:
+            raise UsageError(f"{taken[identity]} is one of the inputs. Choose another output.")
+    for path in taken.values():
+        if not overwrite:
+            raise UsageError(f"{path} exists. Choose another output, or add --overwrite.")
+        if not os.access(path, os.W_OK):
+            raise UsageError(f"{path} cannot be written: it is read-only.")
+    writable = set()
+    for path in outputs:
+        try:
+            if path.is_dir():
+                raise UsageError(f"{path} is a folder. Name a file.")
+            if path.parent not in writable and not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=path.parent).close()
+                writable.add(path.parent)
+        except OSError as error:
+            blocked = isinstance(error, FileExistsError)
+            cause = f"{error.filename} is not a folder" if blocked else error.strerror
+            raise UsageError(f"{path} cannot be written: {cause}.") from error
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Equal for every name and link of one file."""
+    try:
+        facts = path.stat()
+    except (OSError, ValueError):
+        return None
+    return facts.st_dev, facts.st_ino

@@ -1,0 +1,50 @@
+"""Records for people: a table that grows a row at a time."""
+
+from collections.abc import Iterable
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from glaucoscope.drawing import printable
+from glaucoscope.report.records import Record, Writer
+from glaucoscope.results import NO_REFER_CAVEAT, percent
+
+_STYLES = {"refer": "bold dark_orange", "no_refer": "blue", "retake": "bold", "error": "bold red"}
+_FIXED = "{:<9} {:<5} {:>11} {:>5}  "
+
+
+def table_writer(console: Console, names: Iterable[str]) -> Writer:
+    """`names` are all the images to come, to size the first column. None is ever shortened."""
+    longest = max(cell_len(printable(name)) for name in names)
+    width = max(len("image"), min(longest, console.width - 38 if console.is_terminal else 80))
+    header = _FIXED.format("decision", "eye", "probability", "vCDR")
+    console.print(f"{'image':<{width}}  {header}".rstrip(), style="bold", soft_wrap=True)
+
+    def write(record: Record) -> None:
+        name, decision = printable(record["image"]), record["decision"] or "error"
+        graded = record["status"] == "ok"
+        figures = _FIXED.format(
+            "",
+            record["eye"] or "-",
+            percent(record["probability"]) if graded else "-",
+            f"{record['vcdr']:.2f}" if graded else "-",
+        )
+        line = Text.assemble(
+            set_cell_size(name, max(width, cell_len(name))) + "  ",
+            (decision, _STYLES[decision]),
+            "*" if decision == "no_refer" else " ",
+            figures[len(decision) + 1 :].rstrip(),
+        )
+        for note in _notes(record):
+            line.append(f"\n    {printable(note)}", "italic")
+        console.print(line, soft_wrap=True)
+
+    return write
+
+
+def _notes(record: Record) -> list[str]:
+    notes = [record["reason"], *record["warnings"]]
+    if record["rule"] == "large_cup":
+        notes.append("Referred for its large cup.")
+    return [note for note in notes if note and note != NO_REFER_CAVEAT]

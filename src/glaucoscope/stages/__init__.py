@@ -1,0 +1,1 @@
+"""The steps of one photograph: functions of arrays and values."""

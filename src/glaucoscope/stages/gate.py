@@ -1,0 +1,77 @@
+"""Whether a photograph can be graded, and if not, what the nurse should change."""
+
+import numpy as np
+
+from glaucoscope.bundle.config import Thresholds
+from glaucoscope.bundle.vocabulary import Condition, Kind
+from glaucoscope.geometry import Box
+from glaucoscope.results import Problem
+from glaucoscope.stages.examine import Exam
+from glaucoscope.stages.survey import View
+
+NOT_FUNDUS = Problem(
+    "not_fundus",
+    "not_fundus",
+    "This is not a colour fundus photograph. Check that it is the right file, or take one.",
+)
+SWAPPED = Problem(
+    "not_fundus",
+    "colours_swapped",
+    "The retina looks blue: red and blue seem to be swapped. Export it again in normal colour.",
+)
+TOO_SMALL = Problem(
+    "ungradable",
+    "too_small",
+    "The optic disc is too small in this picture. Use the camera's full-size file.",
+)
+OUT_OF_FRAME = Problem(
+    "ungradable",
+    "disc_out_of_frame",
+    "The optic disc is out of the frame or covered. Centre it, lift the eyelid and retake.",
+)
+BLURRED = Problem(
+    "ungradable",
+    "blurred",
+    "The optic disc is blurred or hazy. Clean the lens, focus on the disc and retake.",
+)
+TOO_DARK = Problem(
+    "ungradable",
+    "too_dark",
+    "The optic disc is too dark. Raise the flash or let the pupil widen, and retake.",
+)
+OVEREXPOSED = Problem(
+    "ungradable", "overexposed", "The optic disc is overexposed. Lower the flash and retake."
+)
+
+_FAULTS = {
+    Condition.BLURRED: BLURRED,
+    Condition.DARK: TOO_DARK,
+    Condition.OVEREXPOSED: OVEREXPOSED,
+    Condition.NO_DISC: OUT_OF_FRAME,
+}
+_LEAST_COLOUR = 0.03  # greyscale is 0, and a fundus about 0.4
+_EDGE_SLACK = 0.04  # of the disc's diameter: a crop may just graze the disc
+
+
+def frame_problem(view: View, limits: Thresholds) -> Problem | None:
+    if view.colour < _LEAST_COLOUR:
+        return NOT_FUNDUS
+    if view.kind[Kind.FUNDUS] >= limits.fundus:
+        return None
+    return SWAPPED if view.kind[Kind.SWAPPED] > view.kind[Kind.OTHER] else NOT_FUNDUS
+
+
+def disc_problem(view: View, exam: Exam, frame: Box, limits: Thresholds) -> Problem | None:
+    fault = _FAULTS[max(_FAULTS, key=lambda condition: exam.condition[condition])]
+    gradable = exam.quality >= limits.quality
+    if not gradable and fault in (TOO_DARK, OVEREXPOSED):
+        return fault  # these also hide the disc from the survey
+    if view.disc_present < 0.5:
+        return OUT_OF_FRAME
+    disc = exam.disc.box if exam.disc and gradable else view.disc
+    if disc.diameter < limits.smallest_disc:
+        return TOO_SMALL
+    if not gradable:
+        return fault
+    overhang = (np.subtract(frame, disc) * [1, 1, -1, -1]).max()
+    return OUT_OF_FRAME if exam.disc is None or overhang > _EDGE_SLACK * disc.diameter else None

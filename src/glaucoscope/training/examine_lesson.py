@@ -1,0 +1,121 @@
+"""Teaching the examine network: outlines, gradability and glaucoma, together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
+
+from glaucoscope.bundle.vocabulary import Condition
+from glaucoscope.geometry import Array, Box, Outline, Point, Window
+from glaucoscope.preprocess import cut
+from glaucoscope.training import augment
+from glaucoscope.training.examples import Example
+from glaucoscope.training.lessons import Batch, Lesson, Sample, weighted_mean
+from glaucoscope.training.others import other_thing
+
+CUP_APPEAL = 2.0  # photographs with a drawn cup are scarce
+MODEL_LABEL_WEIGHT = 0.3
+_CONDITION_ODDS = (0.84, 0.05, 0.02, 0.03, 0.06)
+
+
+class ExamineLesson(Lesson):
+    @staticmethod
+    def appeal(example: Example) -> float:
+        case = example.case
+        if example.box is None:
+            return 0.0
+        if case.cup_mask:
+            return CUP_APPEAL
+        if case.glaucoma is not None:
+            return 1.0
+        return 0.6 if case.disc_mask else 0.25
+
+    def sample(self, rng: Generator) -> Sample:
+        example = self.draw(rng)
+        case, box, size = example.case, example.box, self.part.size
+        assert box
+        assert example.closeup
+        window = self._window(box, rng)
+        disc = box.diameter / window.side * size
+        condition = Condition(int(rng.choice(len(Condition), p=_CONDITION_ODDS)))
+        picture = cut(example.closeup, window, size)
+        if self.augment:
+            outside = ~picture.any(axis=2)
+            picture = augment.another_camera(picture, disc, rng)
+            picture[outside] = 0
+        if condition is Condition.NO_DISC:
+            picture = self._without_disc(example, picture, disc, rng)
+        elif condition is not Condition.GRADABLE:
+            # In a spoilt photograph the survey often misses the disc.
+            picture = self._elsewhere(example, picture, rng) if rng.random() < 0.15 else picture
+            picture = augment.spoil(picture, condition, disc, rng)
+        if self.augment and rng.random() < 0.3:
+            picture = augment.tight_crop(picture, disc * rng.uniform(1.15, self.part.span), rng)
+        gradable = condition is Condition.GRADABLE
+        outlines = ((example.disc, case.disc_mask), (example.cup, case.cup_mask))
+        trust = [(1.0 if drawn else MODEL_LABEL_WEIGHT) * bool(found) for found, drawn in outlines]
+        # Only a photograph that somebody diagnosed or marked is known to be gradable.
+        vouched = case.glaucoma is not None or bool(case.disc_mask or case.disc_centre)
+        diagnosed = gradable and case.glaucoma is not None
+        return {
+            "pixels": picture,
+            "masks": np.stack([_mask(outline, window, size // 2) for outline, _ in outlines]),
+            "mask_weights": np.array(trust) * gradable,
+            "condition": condition,
+            "condition_known": vouched or not gradable,
+            "glaucoma": bool(case.glaucoma),
+            "glaucoma_weight": diagnosed / self.appeal(example),
+        }
+
+    def _window(self, disc: Box, rng: Generator) -> Window:
+        side = disc.diameter * self.part.span
+        if not self.augment:
+            return Window(disc.centre, side)
+        centre = disc.centre + rng.normal(0, 0.055, 2) * disc.diameter
+        side *= np.exp(rng.normal(0, 0.09))
+        stretch = np.exp(rng.normal(0, 0.04))
+        return Window(Point(*centre), side, rng.normal(0, 0.17), rng.random() < 0.5, stretch)
+
+    def _without_disc(self, example: Example, picture: Array, disc: float, rng: Generator) -> Array:
+        way = rng.random()
+        if way < 0.15:
+            return other_thing(len(picture), rng)
+        elsewhere = self._elsewhere(example, picture, rng) if way < 0.55 else picture
+        return augment.cover(picture, disc, rng) if elsewhere is picture else elsewhere
+
+    def _elsewhere(self, example: Example, fallback: Array, rng: Generator) -> Array:
+        """A crop of the retina away from the disc, if the photograph has room for one."""
+        assert example.box
+        field, disc = example.field, example.box
+        for _ in range(8):
+            centre = field.centre + rng.uniform(-0.4, 0.4, 2) * field.side
+            if np.hypot(*(centre - disc.centre)) > 1.3 * disc.diameter:
+                side = disc.diameter * self.part.span * rng.uniform(0.8, 2)
+                return cut(example.frame, Window(Point(*centre), side), self.part.size)
+        return fallback
+
+    def losses(self, outputs: Sequence[Tensor], batch: Batch) -> dict[str, Tensor]:
+        masks, condition, glaucoma, _ = outputs
+        target = batch["masks"]
+        logits = F.interpolate(masks.contiguous(), size=target.shape[-2:], mode="bilinear")
+        found = logits.sigmoid()
+        dice = (2 * (found * target).sum((2, 3)) + 1) / ((found + target).sum((2, 3)) + 1)
+        pixelwise = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
+        outlines = 1 - dice + 2 * pixelwise.mean((2, 3))
+        smoothed = batch["glaucoma"] * 0.94 + 0.03
+        diagnosis = F.binary_cross_entropy_with_logits(glaucoma, smoothed, reduction="none")
+        gate = F.cross_entropy(condition, batch["condition"].long(), reduction="none")
+        return {
+            "disc": 3 * weighted_mean(outlines[:, 0], batch["mask_weights"][:, 0]),
+            "cup": 3 * weighted_mean(outlines[:, 1], batch["mask_weights"][:, 1]),
+            "condition": 0.7 * weighted_mean(gate, batch["condition_known"]),
+            "glaucoma": weighted_mean(diagnosis, batch["glaucoma_weight"]),
+        }
+
+
+def _mask(outline: Outline | None, window: Window, size: int) -> Array:
+    if outline is None:
+        return np.zeros((size, size), np.float32)
+    return Outline.of(window.from_photo(outline.array) * size).coverage(size, size)

@@ -1,0 +1,56 @@
+"""From PyTorch to ONNX and back.
+
+The graph is saved unoptimised, so that its initialisers are the PyTorch weights under their own
+names and a bundle needs no second copy of them. onnxruntime optimises it when it loads.
+"""
+
+import numpy as np
+import onnx
+import torch
+
+from glaucoscope.bundle.config import Part
+from glaucoscope.bundle.runtime import Model
+from glaucoscope.errors import BundleError
+from glaucoscope.geometry import Array
+from glaucoscope.preprocess import as_batch
+from glaucoscope.training.networks import Network
+
+TOLERANCE = 0.01  # in logits
+
+
+def to_onnx(network: Network, part: Part, pictures: list[Array]) -> bytes:
+    """Exports the network, and checks on two or more `pictures` that both give the same."""
+    pixels = torch.from_numpy(as_batch(pictures))
+    network.to(memory_format=torch.contiguous_format).eval()
+    program = torch.onnx.export(
+        network,
+        (pixels,),
+        input_names=["pixels"],
+        output_names=network.outputs,
+        dynamic_shapes=({0: "batch"},),
+        optimize=False,
+        verbose=False,
+    )
+    assert program
+    proto = program.model_proto
+    graph = proto.graph
+    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del item.metadata_props[:]  # stack traces, with the paths of the machine that trained it
+    del graph.value_info[:]
+    data: bytes = proto.SerializeToString()
+    exported = Model(part, data).run(pictures)
+    with torch.no_grad():
+        expected = network(pixels)
+    for name, values in zip(network.outputs, expected, strict=True):
+        gap = np.abs(exported[name] - values.numpy()).max()
+        if not gap <= TOLERANCE:
+            raise BundleError(f"ONNX and PyTorch differ by {gap:.3g} in the output '{name}'.")
+    return data
+
+
+def load_weights(network: Network, data: bytes) -> None:
+    stored = onnx.load_from_string(data).graph.initializer
+    weights = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in stored}
+    missing = network.load_state_dict(weights, strict=False).missing_keys
+    if lost := [name for name in missing if not name.endswith("num_batches_tracked")]:
+        raise BundleError(f"The bundle lacks {len(lost)} weights, such as {lost[0]}.")

@@ -1,0 +1,168 @@
+"""The one training loop, for every network of every recipe."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from glaucoscope.training.lessons import Batch, Lesson
+from glaucoscope.training.networks import Network
+from glaucoscope.training.precision import best_precision, depthwise_in_float
+from glaucoscope.training.recipe import Round
+
+VALIDATION_BATCHES = 12
+
+Curve = list[dict[str, float]]  # each epoch's mean losses
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    progress: bool = False
+    loaders: int = 0  # processes that prepare batches
+    trainer: dict[str, Any] = field(default_factory=dict)  # passed to Lightning's Trainer
+
+
+def fit(
+    network: Network, lessons: tuple[Lesson, Lesson], plan: Round, folder: Path, settings: Settings
+) -> Curve:
+    """Trains `network` in place on the first lesson, and validates on the second.
+
+    A checkpoint in `folder` is resumed exactly: every batch follows from the seed and its number.
+    """
+    learner = _Learner(network, lessons, plan, settings)
+    last = folder / "last.ckpt"
+    callbacks: list[Callback] = [
+        ModelCheckpoint(folder, "last", enable_version_counter=False, save_on_train_epoch_end=True)
+    ]
+    if plan.patience:
+        callbacks.append(EarlyStopping("val", patience=plan.patience))
+    if settings.progress:
+        callbacks.append(TQDMProgressBar())
+    options = {
+        "devices": 1,
+        "precision": best_precision(),
+        "gradient_clip_val": 5.0,
+        **settings.trainer,
+    }
+    trainer = lightning.Trainer(
+        max_epochs=plan.epochs,
+        callbacks=callbacks,
+        logger=False,
+        enable_progress_bar=settings.progress,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        use_distributed_sampler=False,
+        **options,
+    )
+    network.to(memory_format=torch.channels_last).train()
+    with depthwise_in_float(network):
+        trainer.fit(learner, ckpt_path=last if last.exists() else None, weights_only=True)
+    if learner.best:
+        network.load_state_dict(learner.best)
+    network.cpu().eval()
+    return learner.curve
+
+
+class _Batches(Dataset[Batch]):
+    def __init__(self, lesson: Lesson, size: int, seed: int) -> None:
+        self.lesson, self.size, self.seed = lesson, size, seed
+
+    def __getitem__(self, number: int) -> Batch:
+        return self.lesson.batch(self.size, np.random.default_rng([self.seed, number]))
+
+
+class _Numbers(Sampler[int]):
+    """The numbers of this epoch's batches for this device."""
+
+    def __init__(self, trainer: lightning.Trainer, steps: int) -> None:
+        self.trainer, self.steps, self.epoch = trainer, steps, trainer.current_epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[int]:
+        for step in range(self.epoch * self.steps, (self.epoch + 1) * self.steps):
+            yield step * self.trainer.world_size + self.trainer.global_rank
+
+
+class _Learner(lightning.LightningModule):
+    def __init__(
+        self, network: Network, lessons: tuple[Lesson, Lesson], plan: Round, settings: Settings
+    ) -> None:
+        super().__init__()
+        self.network, self.plan, self.settings = network, plan, settings
+        self.lesson, self.exam = lessons
+        self.curve: Curve = []
+        self.best: dict[str, Tensor] = {}  # kept only with early stopping
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        batches = _Batches(self.lesson, self.plan.batch, self.settings.seed)
+        numbers = _Numbers(self.trainer, self.plan.steps_per_epoch)
+        return DataLoader(batches, None, sampler=numbers, num_workers=self.settings.loaders)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        numbers = range(min(VALIDATION_BATCHES, self.plan.steps_per_epoch))
+        return DataLoader(_Batches(self.exam, self.plan.batch, 0), None, sampler=numbers)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        torch.manual_seed(self.settings.seed * 1_000_003 + self.global_step)  # for dropout
+        return self._loss("train", self.lesson, batch)
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        return self._loss("val", self.exam, batch)
+
+    def _loss(self, split: str, lesson: Lesson, batch: Batch) -> Tensor:
+        losses = lesson.losses(self.network(batch["pixels"]), batch)
+        total = torch.stack(list(losses.values())).sum()
+        named = {split: total} | {f"{split} {name}": loss for name, loss in losses.items()}
+        self.log_dict(named, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
+        return total
+
+    def on_train_epoch_end(self) -> None:
+        losses = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
+        if self.plan.patience and all(losses["val"] < epoch["val"] for epoch in self.curve):
+            self.best = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
+        self.curve.append(losses)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(curve=self.curve, best=self.best)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.curve, self.best = checkpoint["curve"], checkpoint["best"]
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        plan = self.plan
+        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+        for name, weights in self.network.named_parameters():
+            groups.setdefault((name.startswith("backbone."), weights.ndim > 1), []).append(weights)
+        optimiser = torch.optim.AdamW(
+            [
+                {
+                    "params": weights,
+                    "lr": plan.learning_rate * (plan.backbone_rate if in_backbone else 1),
+                    "weight_decay": plan.weight_decay * decays,
+                }
+                for (in_backbone, decays), weights in groups.items()
+            ],
+            foreach=True,
+        )
+        total = plan.epochs * plan.steps_per_epoch
+
+        def rate(step: int) -> float:
+            return min(1, (step + 1) / (0.04 * total)) * (1 + math.cos(math.pi * step / total)) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rate)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -1,0 +1,118 @@
+"""The two networks. Each takes RGB from 0 to 255 and does its own normalisation."""
+
+from itertools import pairwise
+from typing import ClassVar
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from glaucoscope.bundle.vocabulary import Condition, Kind
+
+
+class Network(nn.Module):
+    """A timm backbone with a feature pyramid from stride 32 down to the last of `widths`."""
+
+    outputs: ClassVar[tuple[str, ...]]
+
+    def __init__(self, backbone: str, pretrained: bool, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.backbone = timm.create_model(backbone, pretrained=pretrained, features_only=True)
+        channels = self.backbone.feature_info.channels()[::-1]  # type: ignore[union-attr,operator]
+        self.deepest: int = channels[0]
+        self.context = nn.Linear(channels[0], widths[0])
+        entering = (widths[0], *widths[:-1])
+        self.lateral = nn.ModuleList(
+            _block(source, width, 1) for source, width in zip(channels, entering, strict=False)
+        )
+        self.merge = nn.ModuleList(_block(wide, narrow, 3) for wide, narrow in pairwise(widths))
+
+    def pyramid(self, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The pooled deepest features, and the merged maps from stride 16 down."""
+        features = self.backbone(pixels)[::-1]
+        pooled = features[0].mean((2, 3))
+        merged = self.lateral[0](features[0]) + self.context(pooled)[:, :, None, None]
+        maps = []
+        for lateral, merge, feature in zip(
+            self.lateral[1:], self.merge, features[1:], strict=False
+        ):
+            merged = merge(F.interpolate(merged, scale_factor=2.0) + lateral(feature))
+            maps.append(merged)
+        return pooled, maps
+
+
+class Surveyor(Network):
+    """Looks at the whole frame: what it shows, which eye, and where the disc is.
+
+    `disc` holds, for each cell of a grid, the logit that the disc's centre lies there, the
+    centre's offset in cells and the log of the diameter in cells. `absent` is the logit that
+    competes with all the cells.
+    """
+
+    outputs = ("kind", "right_eye", "absent", "disc")
+
+    def __init__(self, backbone: str, pretrained: bool) -> None:
+        super().__init__(backbone, pretrained, widths=(64, 64, 48))
+        self.whole = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.deepest, len(Kind) + 2))
+        self.disc = nn.Conv2d(48, 4, 1)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        exposure = pixels.mean((1, 2, 3), keepdim=True) + 4
+        pooled, maps = self.pyramid(((pixels / exposure).clamp(max=5) - 1) * 1.25)
+        with torch.autocast(pixels.device.type, enabled=False):
+            whole = self.whole(pooled.float())
+            return whole[:, :-2], whole[:, -2], whole[:, -1], self.disc(maps[-1].float())
+
+
+class Examiner(Network):
+    """Looks at the disc crop: outlines, gradability, and glaucoma with its heatmap.
+
+    `masks` holds the logits of disc and cup at a quarter of the input's size. The glaucoma logit
+    is the mean of `heatmap`, which makes that map the Grad-CAM of the last convolution.
+    """
+
+    outputs = ("masks", "condition", "glaucoma", "heatmap")
+
+    def __init__(self, backbone: str, pretrained: bool) -> None:
+        super().__init__(backbone, pretrained, widths=(96, 80, 40, 24))
+        self.masks = nn.Conv2d(24, 2, 3, padding=1)
+        self.condition = nn.Sequential(
+            nn.Linear(self.deepest + 6, 64), nn.ReLU(), nn.Linear(64, len(Condition))
+        )
+        self.evidence = _block(80, 128, 1)
+        self.dropout = nn.Dropout2d(0.2)
+        self.glaucoma = nn.Conv2d(128, 1, 1, bias=False)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        standard, levels = _standardise(pixels)
+        pooled, maps = self.pyramid(standard)
+        evidence = self.dropout(self.evidence(maps[0]))
+        with torch.autocast(pixels.device.type, enabled=False):
+            heatmap = self.glaucoma(evidence.float())[:, 0] * 4  # few cells hold the evidence
+            condition = self.condition(torch.cat([pooled.float(), levels], dim=1))
+            return self.masks(maps[-1].float()), condition, heatmap.mean((1, 2)), heatmap
+
+
+NETWORKS: dict[str, type[Surveyor | Examiner]] = {"survey": Surveyor, "examine": Examiner}
+
+
+def _standardise(pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Removes each channel's level and contrast, which say more of the camera than of the eye.
+
+    They are measured over the disc alone, so that a tight crop gives the same values, and are
+    returned too, since gradability depends on them.
+    """
+    margin = pixels.shape[-1] // 5
+    middle = pixels[:, :, margin:-margin:2, margin:-margin:2]
+    mean = middle.mean((2, 3), keepdim=True)
+    spread = (middle - mean).square().mean((2, 3), keepdim=True).add(16).sqrt()
+    inside = pixels.sum(1, keepdim=True).clamp(max=1)
+    standard = ((pixels - mean) / (spread + spread.mean(1, keepdim=True)) * 2).clamp(-4, 4)
+    levels = torch.cat([(mean + 8).log() - 4.5, spread.log() - 3], dim=1).flatten(1)
+    return standard * inside, levels * 3
+
+
+def _block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
