@@ -1,8 +1,8 @@
 """Drawing on RGB arrays: panels, outlines, heat and text."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
@@ -35,6 +35,11 @@ def draw_disc_and_cup(
             cv2.polylines(panel, [points], True, colour, thickness, cv2.LINE_AA, 4)
 
 
+def brightened(picture: Array) -> Array:
+    """A dim crop, raised for the eye. The networks never see this."""
+    return cv2.convertScaleAbs(picture, alpha=max(1, 225 / max(int(picture[::8, ::8].max()), 60)))
+
+
 def with_heat(panel: Array, heatmap: Heatmap) -> Array:
     """`panel`, which shows the heatmap's window, in grey with the heat on top."""
     heat = cv2.resize(heatmap.values, panel.shape[:2], interpolation=cv2.INTER_CUBIC)
@@ -53,12 +58,12 @@ def draw_text(
     canvas: Array, text: str, at: tuple[int, int], size: int, colour: Colour, weight: int = 400
 ) -> int:
     """Writes one line from its baseline's left end, and returns the x at which it ends."""
-    end, _ = cv2.putText(canvas, printable(text), at, colour, _font(), size, weight)
+    end, _ = cv2.putText(canvas, printable(text), at, colour, _own.font, size, weight)
     return int(end[0])
 
 
 def text_width(text: str, size: int, weight: int = 400) -> int:
-    return int(cv2.getTextSize((0, 0), printable(text), (0, 0), _font(), size, weight)[2])
+    return int(cv2.getTextSize((0, 0), printable(text), (0, 0), _own.font, size, weight)[2])
 
 
 def wrap(text: str, size: int, width: int) -> Iterator[str]:
@@ -76,6 +81,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-@cache
-def _font() -> cv2.FontFace:
-    return cv2.FontFace("sans")  # built into OpenCV, with a fallback that covers CJK
+class _PerThread(threading.local):
+    """A font remembers the size that it last drew, so threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.font = cv2.FontFace("sans")  # built into OpenCV, with a fallback that covers CJK
+
+
+_own = _PerThread()

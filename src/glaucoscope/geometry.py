@@ -102,6 +102,11 @@ class Outline:
         x, y = self.array.T
         return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
 
+    def smoothed(self, harmonics: int) -> Self:
+        """Without ripples that repeat more than `harmonics` times around the edge."""
+        spectrum = np.fft.rfft(self.array, axis=0)[: harmonics + 1]
+        return self.of(np.fft.irfft(spectrum, len(self.points), axis=0))
+
     def reach(self, origin: Point, angles: Array) -> Array:
         """How far the outline extends along each ray from `origin`; 0 where a ray misses it."""
         start = self.array - origin

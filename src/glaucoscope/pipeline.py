@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from glaucoscope.bundle.folder import Bundle
 from glaucoscope.drawing import Heatmap
+from glaucoscope.geometry import Outline
 from glaucoscope.io.cells import Eye
 from glaucoscope.io.images import Photo
 from glaucoscope.results import NO_REFER_CAVEAT, Problem, Result
@@ -24,7 +25,7 @@ def screen_photo(photo: Photo, record: Result, bundle: Bundle) -> Result:
     exam = examine(photo, view.disc, bundle.models["classifier"])
     record = replace(record, quality=round(exam.quality, 3))
     if problem := disc_problem(view, exam, photo.raster.box, limits):
-        return _retake(record, problem)
+        return _retake(replace(record, disc=_agreed_disc(view, exam)), problem)
     return _graded(record, exam, bundle)
 
 
@@ -33,6 +34,12 @@ def _retake(record: Result, problem: Problem) -> Result:
     return replace(
         record, status=status, reason_code=code, reason=reason, decision="retake", rule=status
     )
+
+
+def _agreed_disc(view: View, exam: Exam) -> Outline | None:
+    """A disc that cannot be graded is still reported, where both networks see it."""
+    seen = exam.disc and view.disc_present >= 0.5 and exam.disc.box.iou(view.disc) > 0.5
+    return exam.disc if seen else None
 
 
 def _with_eye(record: Result, view: View, needed: float) -> Result:

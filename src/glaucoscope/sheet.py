@@ -53,9 +53,9 @@ def draw_sheet(panels: Panels, caption: Caption) -> Array:
     _header(canvas, caption)
     field = field_window(panels.raster)
     photograph = cut(panels.raster, field, PANEL)
-    if panels.disc and panels.heatmap:
-        draw_disc_and_cup(photograph, field, panels.disc, None, 1)
-        crop = cut(panels.raster, panels.heatmap.window, PANEL)
+    draw_disc_and_cup(photograph, field, panels.disc, None, 1)
+    if panels.heatmap:
+        crop = drawing.brightened(cut(panels.raster, panels.heatmap.window, PANEL))
         _place(canvas, 2, drawing.with_heat(crop, panels.heatmap), "Evidence of glaucoma")
         _heat_legend(canvas)
         _outline_panel(canvas, crop, panels.heatmap.window, panels, caption.rim or ())

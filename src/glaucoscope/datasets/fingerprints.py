@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import cv2
 import numpy as np
 
-from glaucoscope.geometry import Array
-from glaucoscope.preprocess import Raster, cut, field_window
+from glaucoscope.geometry import Array, Window
+from glaucoscope.preprocess import Raster, cut
 
 BITS = 256
 SHORT_SIDE = 192  # pixels: the least that a decode for a fingerprint should keep
-NEAR = 40  # differing bits
+NEAR = 44  # differing bits
 
 _SIZE, _TERMS = 64, slice(3, 19)
 _ODD = np.where(np.arange(_SIZE)[_TERMS] % 2, -1, 1).astype(np.float32)
@@ -27,10 +27,12 @@ _TAPER = np.clip((0.39 - _RADIUS) / 0.06, 0, 1).astype(np.float32)
 
 
 def fingerprint(raster: Raster) -> bytes:
-    picture = cut(raster, field_window(raster), 2 * _SIZE)
-    green = cv2.resize(picture[..., 1].astype(np.float32), (_SIZE, _SIZE))
-    detail = green - cv2.GaussianBlur(green, (0, 0), 1.5)
-    typical = float(np.median(np.abs(detail[_TAPER > 0]))) + 1e-3
+    frame = raster.box
+    picture = cut(raster, Window(frame.centre, min(frame.width, frame.height)), 2 * _SIZE)
+    luma = cv2.cvtColor(picture.astype(np.float32), cv2.COLOR_RGB2GRAY)  # what JPEG keeps best
+    luma = cv2.resize(luma, (_SIZE, _SIZE))
+    detail = luma - cv2.GaussianBlur(luma, (0, 0), 1.5)
+    typical = float(np.abs(detail[_TAPER > 0]).mean()) + 1e-3
     # Limiting the contrast keeps the bright disc from drowning the vessels.
     terms = cv2.dct(np.tanh(detail / (2 * typical)) * _TAPER)[_TERMS, _TERMS]
     return np.packbits(terms > 0).tobytes()

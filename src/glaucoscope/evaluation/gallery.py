@@ -55,7 +55,7 @@ def _picture(case: Case, screener: Screener) -> bytes | None:
     if raster is None or result.heatmap is None:
         return None
     window = result.heatmap.window
-    crop = cut(raster, window, _SIDE)
+    crop = drawing.brightened(cut(raster, window, _SIDE))
     heat = drawing.with_heat(crop, result.heatmap)
     drawing.draw_disc_and_cup(crop, window, result.disc, result.cup, 1)
     jpeg = io.BytesIO()

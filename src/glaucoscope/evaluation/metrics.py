@@ -89,6 +89,7 @@ class Ledger:
             "vcdr_mae": np.abs(error),
             "vcdr_bias": error,
             "eye_accuracy": eye,
+            "eye_accuracy_graded": np.where(self.graded[rows], eye, np.nan),
         }
         bootstrap = Bootstrap(self.answers.patient[rows], self.method.seed)
         return {
@@ -121,7 +122,7 @@ def summarise(ledger: Ledger, groups: dict[str, dict[str, Array]]) -> Figures:
     photographs = ledger.figures(every)
     main = photographs["graded_only"]
     both_classes = bool(main and 0 < main["glaucoma"] < main["n"])
-    if not both_classes and not photographs["anatomy"].keys() - {"eye_accuracy"}:
+    if not both_classes and not photographs["anatomy"].keys() & {"hit_rate", "vcdr_mae"}:
         raise UsageError(_why_no_diagnosis(main))
     headline = {name: (main[name]["value"] or 0.0) if both_classes else None for name in HEADLINE}
     named = any(outcome.case.entry.patient for outcome in ledger.outcomes)

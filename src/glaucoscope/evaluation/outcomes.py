@@ -94,9 +94,10 @@ def _anatomy(case: Case, guess: Prediction) -> dict[str, float]:
         scores["hit"] = bool(
             found and math.dist(found.centre, case.disc_centre) <= found.diameter / 2
         )
-    if guess.disc and disc is not None:
+    outlined = guess.disc and guess.probability is not None
+    if outlined and disc is not None:
         scores["disc_dice"] = dice(guess.disc, disc)
-    if guess.disc and cup is not None:
+    if outlined and cup is not None:
         scores["cup_dice"] = dice(guess.cup, cup)
     reference = case.vcdr
     if reference is None and disc_box and cup is not None:

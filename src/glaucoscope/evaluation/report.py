@@ -35,6 +35,7 @@ _ANATOMY = {
     "vcdr_mae": "vCDR, mean absolute error",
     "vcdr_bias": "vCDR, bias",
     "eye_accuracy": "Right or left eye",
+    "eye_accuracy_graded": "Right or left eye, graded only",
 }
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, time, timedelta
 from typing import Literal, TypeVar
+from unicodedata import normalize
 
 Eye = Literal["left", "right"]
 T = TypeVar("T")
@@ -14,7 +15,7 @@ def _one_of(spellings: dict[T, str]) -> Callable[[str], T]:
     meanings = {word: value for value, words in spellings.items() for word in words.split()}
 
     def parse(text: str) -> T:
-        word = re.sub(r"[.,]0+$", "", text.lower()).replace(".", "")
+        word = re.sub(r"[.,]0+$", "", normalize("NFKC", text).lower()).replace(".", "")
         if word not in meanings:
             raise ValueError(f"it must be empty or one of: {', '.join(meanings)}")
         return meanings[word]
@@ -29,6 +30,7 @@ split = _one_of({"train": "train training", "val": "val valid validation", "test
 
 
 def number(text: str) -> float:
+    text = normalize("NFKC", text)
     digits = text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-")
     try:
         value = float(digits)

@@ -8,6 +8,10 @@ from glaucoscope.errors import ReadError
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "WEBP"]
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 
+# Most of these are TIFF files, whose first picture is only a preview.
+RAW_SUFFIXES = {".arw", ".cr2", ".dng", ".nef", ".nrw", ".pef", ".raw", ".srw"}
+RAW = "a RAW file. Export it as JPEG or PNG"
+
 _SIDECARS = TABLE_SUFFIXES | {
     *(".xls", ".ods", ".parquet", ".json", ".jsonl", ".xml", ".xmp"),
     *(".md", ".log", ".ini", ".yaml", ".yml"),
@@ -17,7 +21,7 @@ _SYSTEM_FILES = {"thumbs.db", "ehthumbs.db", ".ds_store", ".directory"}
 _READABLE = rb"\xff\xd8\xff|\x89PNG|II\*\x00|MM\x00\*|BM.{4}\x00{4}|RIFF.{4}WEBP"
 _UNSUPPORTED = {
     rb".{4}ftyp(hei|hev|mif1|msf1|avi[fs])": "a HEIC or AVIF picture. Export it as JPEG or PNG",
-    rb"II\*\x00.{4}CR|.{4}ftypcrx |FUJIFILM|IIRO|IIU\x00": "a RAW file. Export it as JPEG or PNG",
+    rb"II\*\x00.{4}CR|.{4}ftypcrx |FUJIFILM|IIRO|IIU\x00": RAW,
     rb"PK\x03\x04|\x1f\x8b|7z\xbc\xaf|Rar!": "a ZIP or other archive. Unpack it first",
     rb".{128}DICM": "a DICOM file. Export it as JPEG or PNG",
     rb"%PDF": "a PDF. Export the photograph itself as JPEG or PNG",

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import stat
 import warnings
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from glaucoscope.errors import ReadError
 from glaucoscope.geometry import Array, Box
-from glaucoscope.io.formats import FORMATS, explain_unreadable
+from glaucoscope.io.formats import FORMATS, RAW, RAW_SUFFIXES, explain_unreadable
 from glaucoscope.preprocess import Raster
 
 Source = str | os.PathLike[str] | bytes | Image.Image | Array
@@ -24,6 +25,8 @@ Source = str | os.PathLike[str] | bytes | Image.Image | Array
 MAX_PIXELS = 100_000_000
 MAX_BYTES = 1_000_000_000
 FIRST_DECODE = 500  # pixels on the short side; leaves most discs about 90 pixels wide
+
+_LOSSLESS_FRAME = re.compile(rb"\xff\xc3\x00[\x0b\x11\x14]")
 
 # Pillow warns from 89 megapixels, below our own limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -60,9 +63,14 @@ def read_photo(source: Source, short_side: int = FIRST_DECODE) -> Photo:
         _check_size(*source.size)
         with _decoding():
             return Photo(_whole(_rgb(ImageOps.exif_transpose(source))))
+    if not isinstance(source, str | bytes | os.PathLike):
+        message = f"Expected a path, bytes, a PIL image or an array, not {type(source).__name__}."
+        raise ReadError("not_an_image", message)
     data = source if isinstance(source, bytes) else read_file(Path(source))
     digest = hashlib.sha256(data).hexdigest()
     try:
+        if not isinstance(source, bytes) and Path(source).suffix.lower() in RAW_SUFFIXES:
+            raise ReadError("unsupported_format", f"This is {RAW}.")
         raster, frames = _decode(data, short_side)
     except ReadError as error:
         error.sha256 = digest
@@ -123,6 +131,8 @@ def _decode(data: bytes, short_side: float) -> tuple[Raster, int]:
 def _decode_jpeg(image: Image.Image, data: bytes, scan: int, short: float) -> tuple[Array, int]:
     width, height = image.size
     reduction = next((n for n in (8, 4, 2) if min(width, height) / n >= short), 1)
+    if _LOSSLESS_FRAME.search(data, 0, scan):
+        reduction = 1  # libjpeg scales in the cosine transform, which lossless JPEG lacks
     image.draft("RGB", (width // reduction, height // reduction))
     # libjpeg paints what is missing mid-grey, and only warns if the end marker is there.
     corners = [(0, 0), (image.width - 1, image.height - 1)]

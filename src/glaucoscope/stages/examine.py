@@ -14,6 +14,7 @@ from glaucoscope.preprocess import cut, disc_window
 from glaucoscope.stages.odds import softmax
 
 _ENOUGH_DETAIL = 0.7  # of the network's resolution; below it a JPEG is decoded again, more finely
+_HARMONICS = 5  # enough for a notch; finer ripples come from the network's grid
 _OFF_CENTRE, _OFF_SIZE = 0.12, 0.15  # in disc diameters; about what training's crops vary by
 
 
@@ -69,4 +70,6 @@ def _both_ways(maps: Array) -> Array:
 
 def _outline(field: Array, window: Window) -> Outline | None:
     traced = Outline.trace(field)
-    return Outline.of(window.to_photo(traced.array / len(field)).round(2)) if traced else None
+    if traced is None:
+        return None
+    return Outline.of(window.to_photo(traced.smoothed(_HARMONICS).array / len(field)).round(2))

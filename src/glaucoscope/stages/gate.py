@@ -65,9 +65,9 @@ def disc_problem(view: View, exam: Exam, frame: Box, limits: Thresholds) -> Prob
     fault = _FAULTS[max(_FAULTS, key=lambda condition: exam.condition[condition])]
     gradable = exam.quality >= limits.quality
     if not gradable and fault in (TOO_DARK, OVEREXPOSED):
-        return fault  # these also hide the disc from the survey
+        return fault
     if view.disc_present < 0.5:
-        return OUT_OF_FRAME
+        return OUT_OF_FRAME if gradable else fault  # dense haze hides the disc too
     disc = exam.disc.box if exam.disc and gradable else view.disc
     if disc.diameter < limits.smallest_disc:
         return TOO_SMALL

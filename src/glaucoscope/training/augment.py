@@ -10,6 +10,7 @@ from numpy.random import Generator
 from glaucoscope.bundle.vocabulary import Condition
 from glaucoscope.geometry import Array
 
+FAULTS = (Condition.BLURRED, Condition.DARK, Condition.OVEREXPOSED)  # that `spoil` makes
 SMALLEST_DISC = 30  # pixels: a copy reduced this far is still taught as gradable
 
 

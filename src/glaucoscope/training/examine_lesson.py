@@ -17,7 +17,7 @@ from glaucoscope.training.others import other_thing
 
 CUP_APPEAL = 2.0  # photographs with a drawn cup are scarce
 MODEL_LABEL_WEIGHT = 0.3
-_CONDITION_ODDS = (0.84, 0.05, 0.02, 0.03, 0.06)
+_CONDITION_ODDS = (0.84, 0.07, 0.015, 0.025, 0.05)
 
 
 class ExamineLesson(Lesson):
@@ -41,18 +41,22 @@ class ExamineLesson(Lesson):
         disc = box.diameter / window.side * size
         condition = Condition(int(rng.choice(len(Condition), p=_CONDITION_ODDS)))
         picture = cut(example.closeup, window, size)
+        if condition in augment.FAULTS and rng.random() < 0.15:  # the survey may then miss the disc
+            picture = self._elsewhere(example, picture, rng)
+        # Haze and defocus arise before the camera adds its noise and compression.
+        optical = condition is Condition.BLURRED and rng.random() < 0.7
+        if optical:
+            picture = augment.spoil(picture, condition, disc, rng)
         if self.augment:
             outside = ~picture.any(axis=2)
             picture = augment.another_camera(picture, disc, rng)
             picture[outside] = 0
         if condition is Condition.NO_DISC:
             picture = self._without_disc(example, picture, disc, rng)
-        elif condition is not Condition.GRADABLE:
-            # In a spoilt photograph the survey often misses the disc.
-            picture = self._elsewhere(example, picture, rng) if rng.random() < 0.15 else picture
+        elif condition in augment.FAULTS and not optical:
             picture = augment.spoil(picture, condition, disc, rng)
-        if self.augment and rng.random() < 0.3:
-            picture = augment.tight_crop(picture, disc * rng.uniform(1.15, self.part.span), rng)
+        if self.augment and rng.random() < 0.4:
+            picture = augment.tight_crop(picture, disc * rng.uniform(1.1, self.part.span), rng)
         gradable = condition is Condition.GRADABLE
         outlines = ((example.disc, case.disc_mask), (example.cup, case.cup_mask))
         trust = [(1.0 if drawn else MODEL_LABEL_WEIGHT) * bool(found) for found, drawn in outlines]
@@ -76,7 +80,8 @@ class ExamineLesson(Lesson):
         centre = disc.centre + rng.normal(0, 0.055, 2) * disc.diameter
         side *= np.exp(rng.normal(0, 0.09))
         stretch = np.exp(rng.normal(0, 0.04))
-        return Window(Point(*centre), side, rng.normal(0, 0.17), rng.random() < 0.5, stretch)
+        angle = rng.normal(0, 0.2) + np.pi * (rng.random() < 0.25)
+        return Window(Point(*centre), side, angle, rng.random() < 0.5, stretch)
 
     def _without_disc(self, example: Example, picture: Array, disc: float, rng: Generator) -> Array:
         way = rng.random()

@@ -7,6 +7,7 @@ names and a bundle needs no second copy of them. onnxruntime optimises it when i
 import numpy as np
 import onnx
 import torch
+from onnxscript.optimizer import remove_unused_nodes
 
 from glaucoscope.bundle.config import Part
 from glaucoscope.bundle.runtime import Model
@@ -33,6 +34,13 @@ def to_onnx(network: Network, part: Part, pictures: list[Array]) -> bytes:
     )
     assert program
     proto = program.model_proto
+    weights = {tensor.name for tensor in proto.graph.initializer}
+    for node in proto.graph.node:
+        # The exporter computes a bias of zeros for each convolution that has none, and that
+        # stops onnxruntime from fusing it with its batch norm: three times the running time.
+        if node.op_type == "Conv" and not weights.issuperset(node.input[2:]):
+            del node.input[2:]
+    remove_unused_nodes(proto)
     graph = proto.graph
     for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del item.metadata_props[:]  # stack traces, with the paths of the machine that trained it

@@ -16,9 +16,13 @@ class Network(nn.Module):
 
     outputs: ClassVar[tuple[str, ...]]
 
-    def __init__(self, backbone: str, pretrained: bool, widths: tuple[int, ...]) -> None:
+    def __init__(
+        self, backbone: str, pretrained: bool, widths: tuple[int, ...], drop_path: float = 0.0
+    ) -> None:
         super().__init__()
-        self.backbone = timm.create_model(backbone, pretrained=pretrained, features_only=True)
+        self.backbone = timm.create_model(
+            backbone, pretrained=pretrained, features_only=True, drop_path_rate=drop_path
+        )
         channels = self.backbone.feature_info.channels()[::-1]  # type: ignore[union-attr,operator]
         self.deepest: int = channels[0]
         self.context = nn.Linear(channels[0], widths[0])
@@ -65,6 +69,17 @@ class Surveyor(Network):
             return whole[:, :-2], whole[:, -2], whole[:, -1], self.disc(maps[-1].float())
 
 
+class _NearDisc(nn.Module):
+    """Fades the features toward the crop's edge. Left alone, the classifier spreads its evidence
+    over the background, which tight crops lack and which says more of the camera."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        cells = features.shape[-1]
+        steps = (torch.arange(cells, device=features.device) + 0.5) / cells - 0.5
+        radius = (steps[:, None].square() + steps.square()).sqrt()
+        return features * ((0.44 - radius) / 0.14).clamp(0, 1).to(features.dtype)
+
+
 class Examiner(Network):
     """Looks at the disc crop: outlines, gradability, and glaucoma with its heatmap.
 
@@ -75,12 +90,12 @@ class Examiner(Network):
     outputs = ("masks", "condition", "glaucoma", "heatmap")
 
     def __init__(self, backbone: str, pretrained: bool) -> None:
-        super().__init__(backbone, pretrained, widths=(96, 80, 40, 24))
+        super().__init__(backbone, pretrained, widths=(96, 80, 40, 24), drop_path=0.15)
         self.masks = nn.Conv2d(24, 2, 3, padding=1)
         self.condition = nn.Sequential(
             nn.Linear(self.deepest + 6, 64), nn.ReLU(), nn.Linear(64, len(Condition))
         )
-        self.evidence = _block(80, 128, 1)
+        self.evidence = nn.Sequential(*_block(80, 128, 1), _NearDisc())
         self.dropout = nn.Dropout2d(0.2)
         self.glaucoma = nn.Conv2d(128, 1, 1, bias=False)
 
@@ -89,7 +104,7 @@ class Examiner(Network):
         pooled, maps = self.pyramid(standard)
         evidence = self.dropout(self.evidence(maps[0]))
         with torch.autocast(pixels.device.type, enabled=False):
-            heatmap = self.glaucoma(evidence.float())[:, 0] * 4  # few cells hold the evidence
+            heatmap = self.glaucoma(evidence.float())[:, 0] * 8  # few cells hold the evidence
             condition = self.condition(torch.cat([pooled.float(), levels], dim=1))
             return self.masks(maps[-1].float()), condition, heatmap.mean((1, 2)), heatmap
 

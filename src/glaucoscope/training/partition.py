@@ -69,7 +69,7 @@ def left_out_sources(rows: Sequence[Case], cases: Sequence[Case], seed: int) -> 
     if len(sources) < 2:
         raise UsageError("Leaving a source out needs glaucoma labels from at least two sources.")
     for number, source in enumerate(sources, start=1):
-        rest = learning_rows([case for case in rows if case.source != source], seed)
+        rest = learning_rows([case for case in cases if case.source != source], seed)
         name = source if source.replace("-", "").replace("_", "").isalnum() else str(number)
         yield Holdout(f"without-{name}", rest, [case for case in cases if case.source == source])
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from glaucoscope.bundle.vocabulary import Condition, Kind
+from glaucoscope.bundle.vocabulary import Kind
 from glaucoscope.geometry import Array, Point, Window
 from glaucoscope.preprocess import Raster, cut
 from glaucoscope.training import augment
@@ -17,7 +17,6 @@ from glaucoscope.training.examples import Example
 from glaucoscope.training.lessons import Batch, Lesson, Sample, weighted_mean
 from glaucoscope.training.others import other_modality, other_thing
 
-_FAULTS = (Condition.BLURRED, Condition.DARK, Condition.OVEREXPOSED)
 _TYPICAL_DISC = 0.14  # of a 45° field
 
 
@@ -77,7 +76,7 @@ class SurveyLesson(Lesson):
     def _vary(picture: Array, disc: float, rng: Generator) -> Array:
         picture = augment.another_camera(picture, disc, rng)
         if rng.random() < 0.12:  # a spoilt fundus is still a fundus
-            return augment.spoil(picture, _FAULTS[rng.integers(3)], disc, rng)
+            return augment.spoil(picture, augment.FAULTS[rng.integers(3)], disc, rng)
         return picture
 
     def losses(self, outputs: Sequence[Tensor], batch: Batch) -> dict[str, Tensor]:
