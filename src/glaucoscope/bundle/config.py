@@ -42,7 +42,7 @@ class Thresholds(_Strict):
     vcdr: float = 0.7  # refer from here up, whatever the probability
     fundus: float = 0.5
     quality: float = 0.5
-    eye: float = 0.7  # the confidence needed to name the eye
+    eye: float = 0.6  # the confidence needed to name the eye
     smallest_disc: float = 28  # pixels across, in the file
 
 

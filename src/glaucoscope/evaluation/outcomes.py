@@ -1,7 +1,7 @@
 """One row's prediction, from a bundle or from a file, held against its references."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from glaucoscope.io.images import read_mask
 from glaucoscope.io.manifest import Case
 from glaucoscope.results import Result
 from glaucoscope.screener import Screener
+
+ANATOMY = frozenset({"box", "vcdr", "eye"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,23 +76,23 @@ def screen_cases(
     return ordered_map(work, cases, workers)
 
 
-def judge(case: Case, guess: Prediction, anatomy: bool = True) -> Outcome:
-    """Without `anatomy`, only the diagnosis is judged, and no mask is read."""
-    scores = _anatomy(case, guess) if anatomy else {}
+def judge(case: Case, guess: Prediction, offered: Set[str] = ANATOMY) -> Outcome:
+    """`offered` names the fields that the tool gives at all; only those can count as missed."""
+    scores = _anatomy(case, guess, offered) if offered else {}
     return Outcome(
         case, guess.probability, guess.reason, guess.referred, guess.logit, guess.vcdr, scores
     )
 
 
-def _anatomy(case: Case, guess: Prediction) -> dict[str, float]:
+def _anatomy(case: Case, guess: Prediction, offered: Set[str]) -> dict[str, float]:
     scores = {}
     disc, cup = _mask(case, case.disc_mask, guess), _mask(case, case.cup_mask, guess)
     disc_box, cup_box = _box(disc), _box(cup)
     box, found = disc_box or case.box, guess.box
-    if box:
+    if "box" in offered and box:
         scores["iou"] = found.iou(box) if found else 0.0
         scores["hit"] = bool(found and box.contains(found.centre))
-    elif case.disc_centre:
+    elif "box" in offered and case.disc_centre:
         scores["hit"] = bool(
             found and math.dist(found.centre, case.disc_centre) <= found.diameter / 2
         )
@@ -104,7 +106,7 @@ def _anatomy(case: Case, guess: Prediction) -> dict[str, float]:
         reference = cup_box.height / disc_box.height if cup_box else 0.0
     if reference is not None and guess.vcdr is not None:
         scores["vcdr_error"] = guess.vcdr - reference
-    if case.entry.eye:
+    if "eye" in offered and case.entry.eye:
         scores["eye"] = guess.eye == case.entry.eye
     return scores
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from glaucoscope.errors import TableError
-from glaucoscope.evaluation.outcomes import Outcome, Prediction, judge
+from glaucoscope.evaluation.outcomes import ANATOMY, Outcome, Prediction, judge
 from glaucoscope.geometry import Box, Outline
 from glaucoscope.io import cells
 from glaucoscope.io.manifest import Case
@@ -31,9 +31,12 @@ def judge_predictions(path: Path, cases: Sequence[Case], known: Sequence[Case]) 
         earlier, first = given.setdefault(file, (row, prediction))
         if first.probability != prediction.probability:
             raise row.error(f"row {earlier.number} gives another probability for the same image")
-    anatomy = any(guess.box or guess.vcdr is not None for _, guess in given.values())
+    guesses = [guess for _, guess in given.values()]
+    offered = {name for name in ANATOMY if any(getattr(g, name) is not None for g in guesses)}
+    if any(row.text("eye_source") == "manifest" for row, _ in given.values()):
+        offered.discard("eye")  # an echo of the manifest is no prediction
     nothing = (None, Prediction())
-    return [judge(case, given.get(case.file, nothing)[1], anatomy=anatomy) for case in cases]
+    return [judge(case, given.get(case.file, nothing)[1], offered) for case in cases]
 
 
 def _table(path: Path) -> Iterator[tuple[Row, _Shapes]]:

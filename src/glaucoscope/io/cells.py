@@ -31,6 +31,8 @@ split = _one_of({"train": "train training", "val": "val valid validation", "test
 
 def number(text: str) -> float:
     text = normalize("NFKC", text)
+    if re.fullmatch(r"[1-9],\d{3}", text):
+        raise ValueError("its comma could mark decimals or thousands. Write it without one")
     digits = text.removesuffix("%").replace(",", ".").replace("\N{MINUS SIGN}", "-")
     try:
         value = float(digits)

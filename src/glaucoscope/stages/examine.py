@@ -15,12 +15,14 @@ from glaucoscope.stages.odds import softmax
 
 _ENOUGH_DETAIL = 0.7  # of the network's resolution; below it a JPEG is decoded again, more finely
 _HARMONICS = 5  # enough for a notch; finer ripples come from the network's grid
+_SPECK = 2  # cells of the field
 _OFF_CENTRE, _OFF_SIZE = 0.12, 0.15  # in disc diameters; about what training's crops vary by
 
 
 @dataclass(frozen=True, eq=False)
 class Exam:
     window: Window
+    crop: Array  # the window's pixels
     disc: Outline | None
     cup: Outline | None
     condition: Array  # probabilities, by `Condition`
@@ -49,13 +51,15 @@ def examine(photo: Photo, guess: Box, model: Model) -> Exam:
 def _look(photo: Photo, disc: Box, model: Model) -> Exam:
     window, size = disc_window(disc, model.part.span), model.part.size
     raster = photo.at_scale(_ENOUGH_DETAIL * size / window.side).raster
-    output = model.run_mirrored(cut(raster, window, size))
+    crop = cut(raster, window, size)
+    output = model.run_mirrored(crop)
     disc_field, cup_field = (
         cv2.resize(field, (size // 2, size // 2)) for field in _both_ways(output["masks"])
     )
     heatmap = _both_ways(output["heatmap"])
     return Exam(
         window=window,
+        crop=crop,
         disc=_outline(disc_field, window),
         cup=_outline(np.minimum(cup_field, disc_field), window),
         condition=softmax(output["condition"]).mean(axis=0),
@@ -70,6 +74,6 @@ def _both_ways(maps: Array) -> Array:
 
 def _outline(field: Array, window: Window) -> Outline | None:
     traced = Outline.trace(field)
-    if traced is None:
+    if traced is None or min(traced.box.width, traced.box.height) < _SPECK:
         return None
     return Outline.of(window.to_photo(traced.smoothed(_HARMONICS).array / len(field)).round(2))

@@ -4,7 +4,7 @@ import numpy as np
 
 from glaucoscope.bundle.config import Thresholds
 from glaucoscope.bundle.vocabulary import Condition, Kind
-from glaucoscope.geometry import Box
+from glaucoscope.geometry import Box, Outline
 from glaucoscope.results import Problem
 from glaucoscope.stages.examine import Exam
 from glaucoscope.stages.survey import View
@@ -50,7 +50,8 @@ _FAULTS = {
     Condition.NO_DISC: OUT_OF_FRAME,
 }
 _LEAST_COLOUR = 0.03  # greyscale is 0, and a fundus about 0.4
-_EDGE_SLACK = 0.04  # of the disc's diameter: a crop may just graze the disc
+_TIGHT_CROP = 1.5  # disc diameters: such a file may just graze the disc
+_EDGE_SHARE = 0.12  # of the outline
 
 
 def frame_problem(view: View, limits: Thresholds) -> Problem | None:
@@ -73,5 +74,15 @@ def disc_problem(view: View, exam: Exam, frame: Box, limits: Thresholds) -> Prob
         return TOO_SMALL
     if not gradable:
         return fault
-    overhang = (np.subtract(frame, disc) * [1, 1, -1, -1]).max()
-    return OUT_OF_FRAME if exam.disc is None or overhang > _EDGE_SLACK * disc.diameter else None
+    return OUT_OF_FRAME if exam.disc is None or _touches_edge(exam, exam.disc, frame) else None
+
+
+def _touches_edge(exam: Exam, disc: Outline, frame: Box) -> bool:
+    """Whether black lies just outside the outline. The part of a disc that the frame's edge
+    leaves looks to the network like a whole, oval one."""
+    tight_crop = max(frame.width, frame.height) < _TIGHT_CROP * disc.box.diameter
+    ring = disc.box.centre + (disc.array - disc.box.centre) * (0.98 if tight_crop else 1.08)
+    size = len(exam.crop)
+    x, y = (exam.window.from_photo(ring) * size).astype(int).clip(0, size - 1).T
+    brightness = exam.crop[y, x].max(axis=1)
+    return bool((brightness < 0.15 * np.percentile(brightness, 75)).mean() > _EDGE_SHARE)

@@ -9,11 +9,13 @@ from typing import Any
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.callbacks import Callback, EarlyStopping, ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.callbacks import Callback, ModelCheckpoint, TQDMProgressBar
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from glaucoscope.errors import UsageError
 from glaucoscope.training.lessons import Batch, Lesson
 from glaucoscope.training.networks import Network
 from glaucoscope.training.precision import best_precision, depthwise_in_float
@@ -41,11 +43,28 @@ def fit(
     """
     learner = _Learner(network, lessons, plan, settings)
     last = folder / "last.ckpt"
+    if last.exists():
+        checkpoint = torch.load(last, map_location="cpu")
+        learner.load_state_dict(checkpoint["state_dict"])
+        learner.on_load_checkpoint(checkpoint)
+    if not learner.finished:
+        network.to(memory_format=torch.channels_last).train()
+        with depthwise_in_float(network):
+            try:
+                trainer = _trainer(plan, folder, settings)
+                trainer.fit(learner, ckpt_path=last if last.exists() else None, weights_only=True)
+            except SystemExit:  # how Lightning passes on Ctrl-C and SIGTERM
+                raise KeyboardInterrupt from None
+    if learner.best:
+        network.load_state_dict(learner.best)
+    network.cpu().eval()
+    return learner.curve
+
+
+def _trainer(plan: Round, folder: Path, settings: Settings) -> lightning.Trainer:
     callbacks: list[Callback] = [
         ModelCheckpoint(folder, "last", enable_version_counter=False, save_on_train_epoch_end=True)
     ]
-    if plan.patience:
-        callbacks.append(EarlyStopping("val", patience=plan.patience))
     if settings.progress:
         callbacks.append(TQDMProgressBar())
     options = {
@@ -54,23 +73,19 @@ def fit(
         "gradient_clip_val": 5.0,
         **settings.trainer,
     }
-    trainer = lightning.Trainer(
-        max_epochs=plan.epochs,
-        callbacks=callbacks,
-        logger=False,
-        enable_progress_bar=settings.progress,
-        enable_model_summary=False,
-        num_sanity_val_steps=0,
-        use_distributed_sampler=False,
-        **options,
-    )
-    network.to(memory_format=torch.channels_last).train()
-    with depthwise_in_float(network):
-        trainer.fit(learner, ckpt_path=last if last.exists() else None, weights_only=True)
-    if learner.best:
-        network.load_state_dict(learner.best)
-    network.cpu().eval()
-    return learner.curve
+    try:
+        return lightning.Trainer(
+            max_epochs=plan.epochs,
+            callbacks=callbacks,
+            logger=False,
+            enable_progress_bar=settings.progress,
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            **options,
+        )
+    except (TypeError, ValueError, MisconfigurationException) as error:
+        raise UsageError(f"Lightning refused the --trainer options: {error}") from error
 
 
 class _Batches(Dataset[Batch]):
@@ -136,6 +151,14 @@ class _Learner(lightning.LightningModule):
         if self.plan.patience and all(losses["val"] < epoch["val"] for epoch in self.curve):
             self.best = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
         self.curve.append(losses)
+        self.trainer.should_stop = self.finished
+
+    @property
+    def finished(self) -> bool:
+        """Follows from the curve alone, so that a round that stopped early is never resumed."""
+        losses = [epoch["val"] for epoch in self.curve]
+        stale = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
+        return len(losses) >= self.plan.epochs or stale >= (self.plan.patience or math.inf)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(curve=self.curve, best=self.best)

@@ -57,7 +57,7 @@ def begin(run: Run, rows: Sequence[Case], holdouts: Sequence[Holdout], overwrite
     if run.work.exists():
         if not marker.is_file():
             raise UsageError(f"{run.work} is in the way of the checkpoints. Choose another output.")
-        if not overwrite:
+        if not overwrite and any(run.work.rglob("*.ckpt")):
             raise UsageError(
                 f"{run.work} holds an unfinished run with other data or settings. "
                 "Repeat that command to resume it, or add --overwrite to discard it."
