@@ -8,6 +8,7 @@ from glaucoscope.geometry import Outline
 from glaucoscope.io.cells import Eye
 from glaucoscope.io.images import Photo
 from glaucoscope.results import NO_REFER_CAVEAT, Problem, Result
+from glaucoscope.stages.clarity import with_clarity
 from glaucoscope.stages.decide import decide
 from glaucoscope.stages.examine import Exam, examine
 from glaucoscope.stages.gate import disc_problem, frame_problem
@@ -22,7 +23,8 @@ def screen_photo(photo: Photo, record: Result, bundle: Bundle) -> Result:
     if problem := frame_problem(view, limits):
         return _retake(record, problem)
     record = _with_eye(record, view, limits.eye)
-    exam = examine(photo, view.disc, bundle.models["classifier"])
+    examiner = bundle.models["classifier"]
+    exam = with_clarity(examine(photo, view.disc, examiner), examiner.part.span)
     record = replace(record, quality=round(exam.quality, 3))
     if problem := disc_problem(view, exam, photo.raster.box, limits):
         return _retake(replace(record, disc=_agreed_disc(view, exam)), problem)

@@ -41,7 +41,7 @@ class Thresholds(_Strict):
     probability: float = Field(ge=0, le=1)  # refer from here up
     vcdr: float = 0.7  # refer from here up, whatever the probability
     fundus: float = 0.5
-    quality: float = 0.5
+    quality: float = 0.8
     eye: float = 0.6  # the confidence needed to name the eye
     smallest_disc: float = 28  # pixels across, in the file
 

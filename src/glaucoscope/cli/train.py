@@ -68,14 +68,19 @@ def train(
     from glaucoscope.training.loop import Settings
 
     _quieten()
+
+    def tell(message: str) -> None:
+        if run.leading():
+            say(message)
+
     settings = Settings(seed, sys.stderr.isatty(), loaders, _options(trainer or []))
-    job = run.Run(plan, start, name or output.absolute().name, output, settings, say)
+    job = run.Run(plan, start, name or output.absolute().name, output, settings, tell)
     if run.begin(job, rows, holdouts, overwrite):
-        say(f"Resuming from {job.work}.")
+        tell(f"Resuming from {job.work}.")
     run.train(job, rows, holdouts)
-    say(f"Wrote {output}. Use it with: glaucoscope screen --model {output} PATH")
+    tell(f"Wrote {output}. Use it with: glaucoscope screen --model {output} PATH")
     if holdouts:
-        say(f"Score the held-out rows with: evaluate --predictions {output / run.PREDICTIONS}")
+        tell(f"Score the held-out rows with `evaluate --predictions {output / run.PREDICTIONS}`.")
 
 
 def _options(pairs: list[str]) -> dict[str, Any]:

@@ -25,4 +25,4 @@ def write_manifest(path: Path, cases: Sequence[Case], column: str, values: Seque
 
 
 def _relative(file: Path, folder: Path) -> str:
-    return os.path.relpath(file, folder).replace(os.sep, "/")
+    return os.path.relpath(file.parent.resolve() / file.name, folder.resolve()).replace(os.sep, "/")

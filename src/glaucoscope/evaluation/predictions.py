@@ -7,6 +7,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class _Finder:
 
 
 def _tidy(name: str) -> str:
-    return posixpath.normpath(name.replace("\\", "/"))
+    return posixpath.normpath(normalize("NFC", name).replace("\\", "/")) if name else ""
 
 
 def _sha256(path: Path) -> str | None:

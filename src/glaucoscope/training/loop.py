@@ -100,16 +100,15 @@ class _Numbers(Sampler[int]):
     """The numbers of this epoch's batches for this device."""
 
     def __init__(self, trainer: lightning.Trainer, steps: int) -> None:
-        self.trainer, self.steps, self.epoch = trainer, steps, trainer.current_epoch
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
+        self.trainer, self.steps = trainer, steps
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[int]:
-        for step in range(self.epoch * self.steps, (self.epoch + 1) * self.steps):
+        # Not by the epoch: on resuming, Lightning starts the loaders before it counts that up.
+        first = self.trainer.global_step
+        for step in range(first, first + self.steps):
             yield step * self.trainer.world_size + self.trainer.global_rank
 
 

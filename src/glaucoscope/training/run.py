@@ -76,10 +76,10 @@ def train(run: Run, rows: Sequence[Case], holdouts: Sequence[Holdout]) -> None:
         folder = run.work / holdout.name / "bundle"
         if not (folder / CONFIG).exists():
             _train_one(run, holdout.learn, f"{run.name}-{holdout.name}", folder.parent, folder)
-        if _leading():
+        if leading():
             scored += [(holdout.name, outcome) for outcome in _score(run, holdout, folder)]
     _train_one(run, rows, run.name, run.work, run.output)
-    if not _leading():
+    if not leading():
         return
     for holdout in holdouts:
         source = run.work / holdout.name / "bundle"
@@ -99,7 +99,7 @@ def _train_one(run: Run, rows: Sequence[Case], name: str, work: Path, folder: Pa
         if plan.relabel:
             course.relabel()
         curves[title] = course.teach(number, plan, work)
-    if not _leading():
+    if not leading():
         return
     run.say("Exporting to ONNX and calibrating on val.")
     bundle = _uncalibrated(run, course, work / "uncalibrated")
@@ -158,6 +158,6 @@ def _size(case: Case) -> int | None:
     return case.entry.path.stat().st_size if case.entry.path.is_file() else None
 
 
-def _leading() -> bool:
+def leading() -> bool:
     """With several devices, every process trains and only the first writes."""
     return bool(rank_zero_only.rank == 0)  # type: ignore[attr-defined]
