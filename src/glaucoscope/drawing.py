@@ -85,7 +85,7 @@ class _PerThread(threading.local):
     """A font remembers the size that it last drew, so threads cannot share one."""
 
     def __init__(self) -> None:
-        self.font = cv2.FontFace("sans")  # built into OpenCV, with a fallback that covers CJK
+        self.font = cv2.FontFace("sans")  # built into OpenCV
 
 
 _own = _PerThread()

@@ -76,6 +76,7 @@ def _graded(record: Result, exam: Exam, bundle: Bundle) -> Result:
         isnt=measures.rim.isnt,
         warnings=record.warnings + ((NO_REFER_CAVEAT,) if decision == "no_refer" else ()),
         logit=exam.logit,
+        threshold=config.thresholds.probability,
         heatmap=Heatmap(exam.heatmap, exam.window),
     )
 

@@ -93,9 +93,10 @@ class Result:
     schema: int = SCHEMA
     meta: Mapping[str, str] = field(default_factory=dict)
 
-    # Not part of the record: the classifier's output before calibration, its map, and a way to
-    # fetch the pixels on demand, which keeps a long list of results small.
+    # Not part of the record: the classifier's output before calibration, the referral threshold,
+    # the heatmap, and a way to fetch the pixels on demand, which keeps many results small.
     logit: float | None = field(default=None, repr=False, compare=False)
+    threshold: float | None = field(default=None, repr=False, compare=False)
     heatmap: Heatmap | None = field(default=None, repr=False, compare=False)
     pixels: Callable[[], Raster] | None = field(default=None, repr=False, compare=False)
 
@@ -135,9 +136,10 @@ class Result:
         spread = "likely {:.2f} to {:.2f}".format(*interval) if interval else ""
         sectors = zip("ISNT", self.rim[:4], strict=True)
         widths = "  ".join(f"{name} {width:.2f}" for name, width in sectors if width is not None)
+        referral = f"refer from {self.threshold:.1%}" if self.threshold else ""
         isnt = {True: "Kept", False: "Not kept", None: "Unknown"}[self.isnt]
         return [
-            Figure("Probability of glaucoma", percent(self.probability), ""),
+            Figure("Probability of glaucoma", percent(self.probability), referral),
             Figure("Vertical cup-to-disc", f"{self.vcdr:.2f}", spread),
             Figure("Horizontal cup-to-disc", f"{self.hcdr:.2f}", f"by area {self.area_cdr:.2f}"),
             Figure("ISNT rule", isnt, widths),

@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+from conftest import ellipse
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glaucoscope.geometry import Box, Outline, Point, Window
+from glaucoscope.preprocess import Raster, cut, field_window
+from glaucoscope.stages.measure import measure
+
+windows = st.builds(
+    Window,
+    st.builds(Point, st.floats(280, 320), st.floats(180, 220)),
+    st.floats(120, 500),
+    st.floats(-math.pi, math.pi),
+    st.booleans(),
+    st.floats(0.8, 1.25),
+)
+
+
+def test_half_overlapping_squares_have_iou_of_a_third():
+    assert Box(0, 0, 2, 2).iou(Box(1, 0, 3, 2)) == pytest.approx(1 / 3)
+    assert Box(0, 0, 2, 2).iou(Box(5, 5, 6, 6)) == 0
+
+
+@given(windows)
+def test_a_window_maps_its_points_back(window):
+    points = np.array([[0.0, 0.0], [0.3, 0.9]])
+    assert window.from_photo(window.to_photo(points)) == pytest.approx(points, abs=1e-9)
+
+
+@given(windows, st.sampled_from([1, 0.5, 0.3]))
+def test_a_spot_lands_in_the_cut_where_the_window_says(window, scale):
+    y, x = np.indices((400, 600)) + 0.5
+    spot = np.exp(-((x - 310) ** 2 + (y - 190) ** 2) / 60) * 255
+    raster = Raster(np.dstack([spot.astype(np.uint8)] * 3), Box(0, 0, 600, 400)).reduced(scale)
+    picture = cut(raster, window, 96)[..., 0].astype(float)
+    found = [np.average(axis + 0.5, weights=picture) for axis in np.indices(picture.shape)[::-1]]
+    assert found == pytest.approx(window.from_photo(np.array([310, 190])) * 96, abs=0.15)
+
+
+@given(st.floats(8, 35), st.floats(0.6, 1.4), st.floats(49, 51))
+def test_tracing_a_filled_ellipse_gives_it_back(across, shape, x):
+    drawn = ellipse(x, 50, across, across * shape)
+    traced = Outline.trace(drawn.coverage(100, 100) - 0.5)
+    assert traced.box == pytest.approx(drawn.box, abs=0.3)
+    assert traced.area == pytest.approx(math.pi * across**2 * shape, rel=0.02)
+
+
+def test_an_empty_field_has_no_outline():
+    assert Outline.trace(np.full((9, 9), -1.0)) is None
+
+
+def test_the_field_leaves_out_black_margins():
+    pixels = np.zeros((400, 960, 3), np.uint8)
+    pixels[:, 200:700] = (150, 60, 20)
+    window = field_window(Raster(pixels, Box(0, 0, 1920, 800)))
+    assert (*window.centre, window.side) == pytest.approx((900, 400, 1000), abs=20)
+
+
+def test_ratios_of_drawn_ellipses():
+    found = measure(ellipse(0, 0, 100, 120), ellipse(0, 0, 40, 72), "right")
+    assert (found.vcdr, found.hcdr, found.area_cdr) == (0.6, 0.4, 0.24)
+
+
+def test_rim_sectors_follow_the_eye():
+    disc, cup_up_and_left = ellipse(0, 0, 100, 100), ellipse(-30, -4, 40, 70)
+    right, left = (measure(disc, cup_up_and_left, eye).rim for eye in ("right", "left"))
+    assert right.nasal == left.temporal > right.temporal == left.nasal
+    assert right.inferior > right.superior
+    assert right.clock[2] == pytest.approx((100 - 10) / 200, abs=0.01)  # 3 o'clock
+
+
+@pytest.mark.parametrize(("eye", "kept"), [("right", True), ("left", False), (None, None)])
+def test_the_isnt_rule(eye, kept):
+    assert measure(ellipse(0, 0, 100, 110), ellipse(-5, -3, 60, 45), eye).rim.isnt is kept
+
+
+def test_a_disc_without_a_cup_is_all_rim():
+    found = measure(ellipse(0, 0, 50, 50), None, "left")
+    assert found.vcdr == 0
+    assert found.rim.clock == pytest.approx([0.5] * 12, abs=0.002)

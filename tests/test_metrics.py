@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from conftest import ellipse
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from glaucoscope.evaluation.bootstrap import estimate
+from glaucoscope.evaluation.calibration import Target, choose_threshold
+from glaucoscope.evaluation.diagnosis import Answers, diagnose
+from glaucoscope.evaluation.outcomes import dice
+
+
+def simulated(seed, count, decimals=6):
+    rng = np.random.default_rng(seed)
+    sick = np.arange(count) % 3 == 0
+    probability = (1 / (1 + np.exp(0.7 - 1.4 * sick - rng.normal(size=count)))).round(decimals)
+    return Answers(np.arange(count), sick, probability, probability >= 0.5)
+
+
+def width(series):
+    interval = estimate(series)
+    return interval["high"] - interval["low"]
+
+
+@given(st.integers(0, 99), st.sampled_from([30, 200, 1500]), st.sampled_from([1, 6]))
+def test_figures_equal_scikit_learns(seed, count, decimals):
+    answers = simulated(seed, count, decimals)
+    sick, probability, referred = answers.sick, answers.probability, answers.referred
+    fpr, tpr, _ = metrics.roc_curve(sick, probability, drop_intermediate=False)
+    expected = {
+        "auc": metrics.roc_auc_score(sick, probability),
+        "partial_auc": metrics.roc_auc_score(sick, probability, max_fpr=0.1),
+        "accuracy": metrics.accuracy_score(sick, referred),
+        "sensitivity": metrics.recall_score(sick, referred),
+        "specificity": metrics.recall_score(~sick, ~referred),
+        "precision": metrics.precision_score(sick, referred),
+        "precision_normal": metrics.precision_score(~sick, ~referred),
+        "f1": metrics.f1_score(sick, referred),
+        "f1_normal": metrics.f1_score(~sick, ~referred),
+        "brier": metrics.brier_score_loss(sick, probability),
+        "sensitivity_at_85": tpr[fpr <= 0.15].max(),
+        "sensitivity_at_95": tpr[fpr <= 0.05].max(),
+        "ppv": metrics.precision_score(sick, referred),
+        "npv": metrics.precision_score(~sick, ~referred),
+    }
+    series = diagnose(answers, prevalence=sick.mean(), seed=0)
+    assert {name: series[name][0] for name in expected} == pytest.approx(expected)
+
+
+def test_calibration_error_is_the_mean_gap():
+    probability = np.repeat([0.25, 0.85], 4)
+    sick = np.array([1, 0, 0, 0, 1, 1, 0, 0], bool)
+    series = diagnose(Answers(np.arange(8), sick, probability, sick), 0.1, 0)
+    assert series["calibration_error"][0] == pytest.approx(0.35 / 2)
+
+
+@pytest.mark.parametrize("count", [600, 30_000])
+def test_intervals_have_the_binomial_width(count):
+    series = diagnose(simulated(1, count), 0.1, 0)["accuracy"]
+    expected = 2 * 1.96 * np.sqrt(series[0] * (1 - series[0]) / count)
+    assert width(series) == pytest.approx(expected, rel=0.12)
+
+
+def test_copies_of_a_patients_photograph_do_not_narrow_the_interval():
+    answers = simulated(2, 200)
+    repeated = answers[np.repeat(np.arange(200), 5)]
+    assert width(diagnose(repeated, 0.1, 0)["auc"]) == pytest.approx(
+        width(diagnose(answers, 0.1, 0)["auc"])
+    )
+
+
+def test_a_patient_has_the_worst_of_their_photographs():
+    sick = np.array([False, False, True])
+    patients = Answers(np.array([5, 2, 5]), sick, np.array([0.9, 0.1, 0.2]), ~sick).by_patient()
+    assert patients.sick.tolist() == [False, True]
+    assert patients.probability.tolist() == [0.1, 0.9]
+
+
+def test_dice_of_concentric_circles():
+    y, x = np.indices((300, 300)) + 0.5
+    mask = np.hypot(x - 150, y - 150) < 100
+    assert dice(ellipse(150, 150, 50, 50), mask) == pytest.approx(2 * 1 / (1 + 4), abs=0.003)
+    assert dice(None, mask) == 0
+
+
+@given(st.integers(0, 99), st.floats(0.5, 0.99))
+def test_a_threshold_just_meets_its_target(seed, target):
+    answers = simulated(seed, 90)
+    sick, healthy = answers.probability[answers.sick], answers.probability[~answers.sick]
+    low = choose_threshold(answers.probability, answers.sick, Target("sensitivity", target))
+    assert (sick >= low).mean() + 1e-9 >= target > (sick > low).mean()
+    high = choose_threshold(answers.probability, answers.sick, Target("specificity", target))
+    assert (healthy < high).mean() + 1e-9 >= target > (healthy < high - 2e-6).mean()

@@ -1,0 +1,174 @@
+import io
+import itertools
+import json
+import math
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import skimage.data
+from conftest import SAMPLE, SAMPLE_DISC, encoded, put
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from sklearn.datasets import load_sample_image
+
+from glaucoscope import GlaucoscopeError, Screener
+from glaucoscope.bundle.config import Thresholds
+from glaucoscope.bundle.folder import DEFAULT
+from glaucoscope.errors import BundleError
+from glaucoscope.geometry import Box, Point
+from glaucoscope.io.manifest import Entry
+from glaucoscope.results import NO_REFER_CAVEAT
+from glaucoscope.stages.decide import decide
+
+
+@pytest.fixture(scope="module")
+def sample(screener):
+    return screener.screen(SAMPLE)
+
+
+def test_the_sample_is_a_healthy_left_eye(sample):
+    assert (sample.status, sample.decision, sample.eye) == ("ok", "no_refer", "left")
+    assert math.dist(sample.disc.box.centre, SAMPLE_DISC) < 25
+    assert sample.vcdr_interval[0] < sample.vcdr < sample.vcdr_interval[1]
+    assert NO_REFER_CAVEAT in sample.warnings
+
+
+def test_the_samples_record_is_pinned_to_the_model(sample):
+    assert sample.model == "default-1"
+    assert (sample.probability, sample.vcdr) == pytest.approx((0.227, 0.535), abs=0.005)
+
+
+def test_the_record_is_plain_json_with_closed_outlines(sample):
+    record = sample.to_dict()
+    assert json.loads(json.dumps(record)) == record
+    assert record["disc"]["outline"][0] == record["disc"]["outline"][-1]
+    assert pickle.loads(pickle.dumps(sample)) == sample
+
+
+def test_every_kind_of_source_gives_the_same_answer(screener, sample, retina):
+    for source in (str(SAMPLE), SAMPLE.read_bytes(), retina, np.asarray(retina)):
+        result = screener.screen(source)
+        assert result.probability == pytest.approx(sample.probability, abs=0.05)
+        assert result.vcdr == pytest.approx(sample.vcdr, abs=0.01)
+
+
+def test_a_mirror_image_is_the_other_eye_with_the_same_figures(screener, sample, retina):
+    mirrored = screener.screen(ImageOps.mirror(retina))
+    assert mirrored.eye == "right"
+    assert mirrored.vcdr == pytest.approx(sample.vcdr, abs=0.01)
+    assert mirrored.rim.nasal == pytest.approx(sample.rim.nasal, abs=0.01)
+
+
+@pytest.mark.parametrize("span", [1.2, 1.6, 3])
+def test_a_ready_made_crop_needs_no_flag(screener, sample, retina, span):
+    disc = sample.disc.box
+    result = screener.screen(retina.crop(Box.around(disc.centre, disc.diameter * span)))
+    assert result.probability == pytest.approx(sample.probability, abs=0.15)
+    assert result.vcdr == pytest.approx(sample.vcdr, abs=0.06)
+
+
+@pytest.mark.parametrize("side", [320, 700, 4000])
+def test_a_resized_copy_is_still_good(screener, sample, retina, side):
+    result = screener.screen(encoded(retina.resize((side, side)), quality=90))
+    assert result.probability == pytest.approx(sample.probability, abs=0.15)
+    assert Box(*np.multiply(result.disc.box, retina.width / side)).iou(sample.disc.box) > 0.85
+
+
+def test_the_gate_judges_the_disc_and_not_the_rest(screener, retina):
+    spoilt = ImageEnhance.Brightness(retina.filter(ImageFilter.GaussianBlur(12))).enhance(0.6)
+    around = tuple(map(int, Box.around(Point(*SAMPLE_DISC), 440)))
+    spoilt.paste(retina.crop(around), around)
+    assert screener.screen(spoilt).status == "ok"
+
+
+FAULTS = {
+    "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(14)),
+    "too_dark": lambda image: ImageEnhance.Brightness(image).enhance(0.08),
+    "overexposed": lambda image: ImageEnhance.Brightness(image).enhance(3.5),
+    "disc_out_of_frame": lambda image: image.crop((480, 200, 1411, 1200)),
+    "too_small": lambda image: image.resize((120, 120)),
+    "not_fundus": lambda image: image.convert("L"),
+    "colours_swapped": lambda image: np.asarray(image)[..., ::-1],
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_retake_says_why_and_gives_no_number(screener, retina, fault):
+    result = screener.screen(FAULTS[fault](retina))
+    assert (result.decision, result.reason_code) == ("retake", fault)
+    assert result.probability is result.vcdr is result.cup is None
+
+
+@pytest.mark.parametrize("edge", [SAMPLE_DISC[0], SAMPLE_DISC[0] - 40])
+def test_part_of_a_disc_is_not_graded(screener, retina, edge):
+    masked = np.array(retina)
+    masked[:, :edge] = 0
+    for picture in (masked, retina.crop((edge, 0, 1411, 1411))):
+        assert screener.screen(picture).reason_code == "disc_out_of_frame"
+
+
+OTHER_THINGS = {  # none of these took part in training
+    "cat": skimage.data.chelsea,
+    "rocket": skimage.data.rocket,
+    "temple": lambda: load_sample_image("china.jpg"),
+    "orange flower": lambda: load_sample_image("flower.jpg"),
+    "black": lambda: Image.new("RGB", (800, 600)),
+    "white": lambda: Image.new("RGB", (800, 600), "white"),
+    "orange": lambda: Image.new("RGB", (800, 600), (200, 90, 30)),
+    "noise": lambda: np.random.default_rng(0).integers(0, 256, (600, 800, 3), np.uint8),
+    "one pixel": lambda: Image.new("RGB", (1, 1), "red"),
+    "a line": lambda: Image.new("RGB", (40_000, 2), "red"),
+}
+
+
+@pytest.mark.parametrize("thing", OTHER_THINGS)
+def test_other_things_are_never_graded(screener, thing):
+    assert screener.screen(OTHER_THINGS[thing]()).decision == "retake"
+
+
+def test_a_stated_eye_is_kept_and_a_contradiction_flagged(screener):
+    result = screener.screen(Entry("a.jpg", SAMPLE, eye="right"))
+    assert (result.eye, result.eye_source) == ("right", "manifest")
+    assert "looks like a left eye" in result.warnings[0]
+
+
+def test_a_large_cup_refers_whatever_the_probability():
+    limits = Thresholds(probability=0.3)
+    assert decide(0.01, 0.7, limits) == ("refer", "large_cup")
+    assert decide(0.3, 0.2, limits) == ("refer", "probability")
+    assert decide(0.29, 0.69, limits)[0] == "no_refer"
+
+
+def test_many_are_lazy_ordered_and_independent_of_workers(screener, sample):
+    endless = itertools.cycle([SAMPLE, b""])
+    results = list(itertools.islice(screener.screen_many(endless, workers=3), 5))
+    assert results[::2] == [sample] * 3
+    assert [result.reason_code for result in results[1::2]] == ["empty"] * 2
+
+
+def test_a_notebook_shows_the_picture(screener, sample):
+    assert Image.open(io.BytesIO(sample._repr_png_())).size == sample.picture().size
+    assert screener.screen(b"")._repr_png_() is None
+
+
+def test_a_result_is_never_drawn_on_another_photograph(screener, retina, tmp_path):
+    result = screener.screen(put(tmp_path / "latest.jpg"))
+    put(tmp_path / "latest.jpg", encoded(ImageOps.mirror(retina)))
+    with pytest.raises(GlaucoscopeError, match="changed"):
+        result.picture()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("examine.onnx", lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]),
+        ("survey.onnx", lambda data: data[:1000]),
+        ("bundle.json", lambda data: data.replace(b'"vcdr": 0.7,', b'"vcdr": 0.9,')),
+    ],
+)
+def test_a_damaged_bundle_is_refused(tmp_path, name, damage):
+    folder = shutil.copytree(DEFAULT, tmp_path / "bundle")
+    put(folder / name, damage((folder / name).read_bytes()))
+    with pytest.raises(BundleError, match=f"{name} does not match its checksum"):
+        Screener(folder)

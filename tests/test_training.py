@@ -1,0 +1,162 @@
+import csv
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SAMPLE, put, records, run, small_clinic
+
+from glaucoscope.bundle.folder import Bundle
+from glaucoscope.io.images import read_photo
+from glaucoscope.io.manifest import read_cases
+from glaucoscope.preprocess import as_batch, cut
+
+pytestmark = pytest.mark.skipif(not find_spec("lightning"), reason="needs the train extra")
+
+BRIEF = """
+description = "A few steps"
+[[rounds]]
+network = "examine"
+relabel = true
+epochs = 3
+steps_per_epoch = 2
+batch = 4
+learning_rate = 1e-5
+"""
+
+
+@pytest.fixture
+def clinic(here, retina):
+    put("brief.toml", BRIEF)
+    return small_clinic(here / "clinic", retina, 32)
+
+
+def train(manifest, output, *options):
+    return run("train", manifest, "--recipe", "brief.toml", "-o", output, *options)
+
+
+def test_the_shipped_heatmap_is_autograds_grad_cam(screener):
+    import torch
+
+    from glaucoscope.training.export import load_weights
+    from glaucoscope.training.networks import Examiner
+
+    model = screener.bundle.models["classifier"]
+    network = Examiner(model.part.architecture, pretrained=False).eval()
+    load_weights(network, screener.bundle.read("examine.onnx"))
+    crop = cut(read_photo(SAMPLE).raster, screener.screen(SAMPLE).heatmap.window, model.part.size)
+    seen = []
+    network.evidence.register_forward_hook(lambda _, __, output: seen.append(output))
+    logit = network(torch.from_numpy(as_batch([crop])))[2]
+    (gradient,) = torch.autograd.grad(logit.sum(), seen)
+    grad_cam = (gradient.mean((2, 3), keepdim=True) * seen[0]).sum(1).detach().numpy()
+    heatmap = model.run([crop])["heatmap"]
+    assert np.ptp(heatmap) > 1
+    assert heatmap == pytest.approx(grad_cam * heatmap.size, abs=0.01)
+
+
+def test_an_interrupted_run_resumes_to_the_very_same_bundle(clinic, monkeypatch):
+    from glaucoscope.training.examine_lesson import ExamineLesson
+
+    whole = train(clinic, "whole", "--name", "local")
+    assert whole.exit_code == 0, whole.stderr
+    losses, calls = ExamineLesson.losses, []
+
+    def counted(lesson, outputs, batch):
+        calls.append(lesson.augment)
+        if sum(calls) == 4 and lesson.augment:  # the second epoch's last step
+            raise OSError("power cut")
+        return losses(lesson, outputs, batch)
+
+    monkeypatch.setattr(ExamineLesson, "losses", counted)
+    assert train(clinic, "resumed", "--name", "local").exit_code == 3
+    assert "other data or settings" in train(clinic, "resumed", "--seed", 1).stderr
+    assert "Resuming" in train(clinic, "resumed", "--name", "local").stderr
+    assert sum(calls) == 4 + 4  # the first epoch is not repeated
+    resumed, default = Bundle.load(Path("resumed")), Bundle.load()
+    assert resumed.digest == Bundle.load(Path("whole")).digest
+    assert resumed.read("examine.onnx") != default.read("examine.onnx")
+    assert not Path("resumed.work").exists()
+    (record,) = records(run("screen", SAMPLE, "--model", "resumed", "--format", "jsonl"))
+    assert (record["status"], record["model"]) == ("ok", "local")
+    assert "Singapore Eye Research Institute" in Path("resumed/MODEL_CARD.md").read_text("utf-8")
+    assert b"site-packages" not in resumed.read("examine.onnx")
+
+
+def test_each_source_is_scored_by_a_model_that_never_met_it(clinic):
+    outcome = train(clinic, "out", "--leave-one-source-out")
+    assert outcome.exit_code == 0, outcome.stderr
+    with Path("out/predictions.csv").open() as stream:
+        models = {row["image"]: row["model"] for row in csv.DictReader(stream)}
+    assert models == {case.file: f"without-{case.source}" for case in read_cases([clinic])}
+    run("evaluate", clinic, "--model", "out/without-north", "-o", "report")
+    assert sum(json.loads(Path("report/metrics.json").read_text())["overlap"].values()) == 16
+    assert (
+        run("evaluate", clinic, "--predictions", "out/predictions.csv", "-o", "all").exit_code == 0
+    )
+
+
+def test_both_lessons_teach_a_new_network_and_stop_early(clinic, screener, tmp_path):
+    from glaucoscope.training.examples import load_example
+    from glaucoscope.training.loop import Settings
+    from glaucoscope.training.partition import learning_rows
+    from glaucoscope.training.recipe import Recipe
+    from glaucoscope.training.rounds import Course
+
+    design = {"backbone": "mobilenetv3_small_050", "pretrained": False, "size": 64}
+    plan = {"epochs": 4, "steps_per_epoch": 8, "batch": 8, "learning_rate": 3e-3}
+    rounds = [plan | {"network": name} for name in ("survey", "examine")]
+    rounds.append(rounds[1] | {"epochs": 30, "patience": 1, "learning_rate": 1.0})
+    recipe = Recipe(description="", networks={"survey": design, "examine": design}, rounds=rounds)
+    box = screener.screen(SAMPLE).disc.box
+    lines = [f"{put(f'{n}.jpg')},{n % 2},{','.join(map(str, box))}" for n in range(20)]
+    manifest = put("boxes.csv", "\n".join(["image,glaucoma,box_x0,box_y0,box_x1,box_y1", *lines]))
+    examples = map(load_example, learning_rows(read_cases([manifest]), 0))
+    course = Course(recipe, None, examples, Settings())
+    survey, examine, wild = (course.teach(n, r, tmp_path) for n, r in enumerate(recipe.rounds))
+    assert survey[-1]["train"] < 0.9 * survey[0]["train"]
+    assert examine[-1]["train condition"] < examine[0]["train condition"]
+    assert len(wild) < 30
+    assert course.teach(2, recipe.rounds[2], tmp_path) == wild  # and it is not resumed
+
+
+def test_folds_hold_every_patient_out_once(clinic):
+    from glaucoscope.training.partition import folds, learning_rows
+
+    rows = learning_rows(read_cases([clinic]), 0)
+    holdouts = list(folds(rows, 4, 0))
+    assert sorted(c.file for h in holdouts for c in h.score) == sorted(c.file for c in rows)
+    for holdout in holdouts:
+        assert not {case.person for case in holdout.score} & {c.person for c in holdout.learn}
+
+
+def test_classes_are_drawn_evenly_within_each_source(here):
+    from types import SimpleNamespace
+
+    from glaucoscope.training.lessons import balanced_odds
+
+    labels = [("a", True)] * 90 + [("a", False)] * 10 + [("b", True)] * 5 + [("b", False)] * 20
+    examples = [SimpleNamespace(case=SimpleNamespace(source=s, glaucoma=g)) for s, g in labels]
+    shares = np.add.reduceat(balanced_odds(examples, lambda _: 1.0), [0, 90, 100, 105])
+    assert shares == pytest.approx([5, 5, 2.5, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("last_row", "message"),
+    [("x.jpg,p0,0,test", "patient p0"), ("copy.jpg,q,0,test", "One photograph")],
+)
+def test_leaking_splits_are_refused(here, last_row, message):
+    rows = [
+        f"{put(f'{n}.jpg', str(n))},p{n},{n % 2},{'val' if n > 3 else 'train'}" for n in range(8)
+    ]
+    put("copy.jpg", "1")
+    manifest = put("labels.csv", "\n".join(["image,patient,glaucoma,split", *rows, last_row]))
+    outcome = run("train", manifest, "--recipe", "finetune", "-o", "out")
+    assert outcome.exit_code == 2
+    assert message in outcome.stderr
+
+
+def test_a_misspelt_recipe_key_is_named(here):
+    put("brief.toml", BRIEF.replace("batch", "batchsize"))
+    assert "rounds.0.batchsize" in train("labels.csv", "out").stderr
