@@ -23,6 +23,7 @@ epochs = 3
 steps_per_epoch = 2
 batch = 4
 learning_rate = 1e-5
+consistency = 0.4
 """
 
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from glaucoscope.bundle.vocabulary import Condition
 from glaucoscope.geometry import Array
+from glaucoscope.preprocess import Raster
 
 FAULTS = (Condition.BLURRED, Condition.DARK, Condition.OVEREXPOSED)  # that `spoil` makes
 SMALLEST_DISC = 30  # pixels: a copy reduced this far is still taught as gradable
@@ -24,9 +25,7 @@ def another_camera(picture: Array, disc: float, rng: Generator) -> Array:
     elif rng.random() < 0.25:
         picture = _blur(picture, disc * rng.uniform(0.003, 0.013))
     elif rng.random() < 0.25:
-        amount = rng.uniform(0.3, 1.5)
-        soft = _blur(picture, rng.uniform(1, 3))
-        picture = cv2.addWeighted(picture, 1 + amount, soft, -amount, 0)
+        picture = _sharpen(picture, rng.uniform(0.3, 1.5), rng.uniform(1, 3))
     if rng.random() < 0.85:
         picture = _recolour(picture, rng)
     if rng.random() < 0.4:
@@ -34,6 +33,22 @@ def another_camera(picture: Array, disc: float, rng: Generator) -> Array:
     if rng.random() < 0.25:
         picture = _noise(picture, rng.uniform(1, 5), rng)
     return _jpeg(picture, rng.integers(45, 95)) if rng.random() < 0.2 else picture
+
+
+def another_file(raster: Raster, disc: float, rng: Generator) -> Raster:
+    """The same eye saved smaller or sharpened, or from a sensor that mixes its colours otherwise.
+    Here `disc` is in the photograph's pixels."""
+    pixels = raster.pixels
+    if rng.random() < 0.6:
+        pixels = raster.reduced(log_uniform(rng, 36, 100) / disc).pixels
+        pixels = _jpeg(pixels, rng.integers(70, 98))
+    elif rng.random() < 0.6:
+        pixels = _sharpen(pixels, rng.uniform(0.5, 2), rng.uniform(1, 6))
+    if rng.random() < 0.6:
+        red, blue = rng.uniform(0, 0.8, 2)
+        mix = [[1 - red, red * 1.4, 0], [0, 1, 0], [0, blue * 0.5, 1 - blue]]
+        pixels = cv2.transform(pixels, np.array(mix))
+    return Raster(pixels, raster.box)
 
 
 def spoil(picture: Array, fault: Condition, disc: float, rng: Generator) -> Array:
@@ -136,6 +151,10 @@ def _light(picture: Array, log_gain: Array) -> Array:
 
 def _blur(picture: Array, sigma: float) -> Array:
     return cv2.GaussianBlur(picture, (0, 0), sigma)
+
+
+def _sharpen(picture: Array, amount: float, sigma: float) -> Array:
+    return cv2.addWeighted(picture, 1 + amount, _blur(picture, sigma), -amount, 0)
 
 
 def _noise(picture: Array, sigma: float, rng: Generator) -> Array:

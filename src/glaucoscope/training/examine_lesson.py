@@ -1,6 +1,7 @@
 """Teaching the examine network: outlines, gradability and glaucoma, together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -32,8 +33,16 @@ class ExamineLesson(Lesson):
             return 1.0
         return 0.6 if case.disc_mask else 0.25
 
-    def sample(self, rng: Generator) -> Sample:
-        example = self.draw(rng)
+    def samples(self, rng: Generator) -> Iterator[Sample]:
+        """With `consistency`, each eye comes twice in a row, the second time as another file."""
+        while True:
+            example = self.draw(rng)
+            yield self.sample(example, rng)
+            if self.consistency and example.closeup and example.box:
+                other = augment.another_file(example.closeup, example.box.diameter, rng)
+                yield self.sample(replace(example, closeup=other), rng)
+
+    def sample(self, example: Example, rng: Generator) -> Sample:
         case, box, size = example.case, example.box, self.part.size
         assert box
         assert example.closeup
@@ -112,12 +121,17 @@ class ExamineLesson(Lesson):
         smoothed = batch["glaucoma"] * 0.94 + 0.03
         diagnosis = F.binary_cross_entropy_with_logits(glaucoma, smoothed, reduction="none")
         gate = F.cross_entropy(condition, batch["condition"].long(), reduction="none")
-        return {
+        losses = {
             "disc": 3 * weighted_mean(outlines[:, 0], batch["mask_weights"][:, 0]),
             "cup": 3 * weighted_mean(outlines[:, 1], batch["mask_weights"][:, 1]),
             "condition": 0.7 * weighted_mean(gate, batch["condition_known"]),
             "glaucoma": weighted_mean(diagnosis, batch["glaucoma_weight"]),
         }
+        if self.consistency:
+            gaps = F.smooth_l1_loss(glaucoma[::2], glaucoma[1::2], reduction="none")
+            gradable = (batch["condition"] == Condition.GRADABLE).view(-1, 2).all(1)
+            losses["agree"] = self.consistency * weighted_mean(gaps, gradable.float())
+        return losses
 
 
 def _mask(outline: Outline | None, window: Window, size: int) -> Array:

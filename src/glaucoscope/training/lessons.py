@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -20,17 +21,24 @@ Batch = dict[str, Tensor]
 class Lesson(ABC):
     """Makes samples for one network and scores its answers."""
 
-    def __init__(self, examples: Sequence[Example], part: Part, augment: bool) -> None:
+    def __init__(
+        self, examples: Sequence[Example], part: Part, augment: bool, consistency: float = 0
+    ) -> None:
         self.part = part
         self.augment = augment
+        self.consistency = consistency  # the weight of agreeing on two views of one eye
         self.examples = [example for example in examples if self.appeal(example) > 0]
         self._odds = np.cumsum(balanced_odds(self.examples, self.appeal))
 
     def draw(self, rng: Generator) -> Example:
         return self.examples[int(np.searchsorted(self._odds, rng.random() * self._odds[-1]))]
 
+    def samples(self, rng: Generator) -> Iterator[Sample]:
+        while True:
+            yield self.sample(self.draw(rng), rng)
+
     def batch(self, size: int, rng: Generator) -> Batch:
-        samples = [self.sample(rng) for _ in range(size)]
+        samples = list(islice(self.samples(rng), size))
         batch = {
             name: torch.from_numpy(np.array([sample[name] for sample in samples])).float()
             for name in samples[0]
@@ -44,7 +52,7 @@ class Lesson(ABC):
         """How much more often than usual to draw the example; 0 to leave it out."""
 
     @abstractmethod
-    def sample(self, rng: Generator) -> Sample: ...
+    def sample(self, example: Example, rng: Generator) -> Sample: ...
 
     @abstractmethod
     def losses(self, outputs: Sequence[Tensor], batch: Batch) -> dict[str, Tensor]: ...

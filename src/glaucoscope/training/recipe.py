@@ -29,11 +29,12 @@ class Round(_Strict):
     network: NetworkName
     epochs: int = Field(ge=1)
     steps_per_epoch: int = Field(default=100, ge=1)
-    batch: int = Field(default=24, ge=2)
+    batch: int = Field(default=24, ge=2, multiple_of=2)
     learning_rate: float = Field(gt=0)
     backbone_rate: float = Field(default=1.0, ge=0)  # as a share of the learning rate
     weight_decay: float = Field(default=0.02, ge=0)
     patience: int | None = Field(default=None, ge=1)  # epochs without a better validation loss
+    consistency: float = Field(default=0, ge=0)  # for the examine network
     relabel: bool = False  # first renew the model-labelled boxes and outlines
 
 

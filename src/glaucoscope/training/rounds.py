@@ -60,6 +60,7 @@ class Course:
                 [example for example in self.examples if example.case.split == split],
                 pupil.part,
                 augment=split == "train",
+                consistency=plan.consistency,
             )
             for split in ("train", "val")
         )

@@ -25,9 +25,8 @@ class SurveyLesson(Lesson):
     def appeal(example: Example) -> float:
         return 1.0 if example.centre else 0.5
 
-    def sample(self, rng: Generator) -> Sample:
+    def sample(self, example: Example, rng: Generator) -> Sample:
         size = self.part.size
-        example = self.draw(rng)
         raster, window = self._view(example, rng)
         picture = cut(raster, window, size)
         diameter = example.box.diameter / window.side if example.box else 0.0
