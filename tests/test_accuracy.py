@@ -22,9 +22,8 @@ def figures(data, tmp_path_factory):
         ("disc_dice", 0.95, ["origa", "drishti"]),
         ("cup_dice", 0.85, ["origa", "drishti"]),
         ("eye_accuracy_graded", 0.98, ["origa", "odir"]),
-        ("auc", 0.82, ["origa"]),
+        ("auc", 0.82, ["origa", "hrf"]),
         ("auc", 0.88, ["drishti", "acrima", "odir", "hygd"]),
-        ("auc", 0.78, ["hrf"]),
     ],
 )
 def test_accuracy_holds(figures, name, floor, sources):
