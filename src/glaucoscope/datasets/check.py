@@ -7,7 +7,7 @@ from glaucoscope.datasets.fingerprints import SHORT_SIDE, fingerprint, near_pair
 from glaucoscope.datasets.shortcuts import shortcuts
 from glaucoscope.datasets.splits import linked, sharing, spanning_splits
 from glaucoscope.errors import ReadError
-from glaucoscope.io.images import read_mask, read_photo
+from glaucoscope.io.images import open_mask, read_photo
 from glaucoscope.io.manifest import Case
 
 
@@ -33,7 +33,7 @@ def inspect(case: Case) -> Inspection:
     for name, mask in (("Disc mask", case.disc_mask), ("Cup mask", case.cup_mask)):
         try:
             if mask:
-                read_mask(mask)
+                open_mask(mask)
         except ReadError as error:
             findings.append(_unread(case, name, error))
     try:

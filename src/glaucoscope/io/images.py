@@ -78,14 +78,23 @@ def read_photo(source: Source, short_side: int = FIRST_DECODE) -> Photo:
     return Photo(raster, digest, frames, data)
 
 
+def open_mask(path: Path) -> Image.Image:
+    with _decoding():
+        image = Image.open(io.BytesIO(read_file(path)), formats=[*FORMATS, "GIF"])
+        _check_size(*image.size)
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
 def read_mask(path: Path) -> Array:
     """A mask as booleans, whether it was stored as 0/1 or as 0/255."""
-    with _decoding(), Image.open(io.BytesIO(read_file(path)), formats=[*FORMATS, "GIF"]) as image:
-        _check_size(*image.size)
-        upright = ImageOps.exif_transpose(image)
-        values = np.asarray(upright.convert("RGB") if len(upright.getbands()) > 1 else upright)
-    values = values.max(axis=2) if values.ndim == 3 else values
-    return np.asarray(values > values.max() / 2)
+    image = open_mask(path)
+    if len(image.getbands()) > 1:
+        values = np.asarray(image.convert("RGB")).max(axis=2)
+    else:
+        values = np.asarray(image.convert("L") if image.mode == "1" else image)
+    return np.asarray(values > values.max() // 2)
 
 
 def read_file(path: Path) -> bytes:
