@@ -82,3 +82,10 @@ def test_a_disc_without_a_cup_is_all_rim():
     found = measure(ellipse(0, 0, 50, 50), None, "left")
     assert found.vcdr == 0
     assert found.rim.clock == pytest.approx([0.5] * 12, abs=0.002)
+
+
+def test_reducing_a_few_pixels_comes_to_an_end():
+    for side in range(1, 20):
+        raster = Raster(np.zeros((side, side, 3), np.uint8), Box(0, 0, side, side))
+        sides = [len(raster.reduced(scale).pixels) for scale in np.linspace(0.05, 1, 40)]
+        assert 1 <= min(sides) <= max(sides) == side

@@ -41,7 +41,7 @@ class Raster:
             # Down to a half, bilinear resizing still draws on every pixel, and it is far
             # faster than OpenCV's area filter.
             step = max(0.5, scale * self.box.width / width)
-            if step > 0.9 or min(width, height) < 4:
+            if step > 0.9 or min(width, height) < 6:  # below 6, rounding could undo a step
                 return Raster(pixels, self.box)
             pixels = cv2.resize(pixels, (round(width * step), round(height * step)))
 
