@@ -40,7 +40,7 @@ def _retake(record: Result, problem: Problem) -> Result:
 
 def _agreed_disc(view: View, exam: Exam) -> Outline | None:
     """A disc that cannot be graded is still reported, where both networks see it."""
-    seen = exam.disc and view.disc_present >= 0.5 and exam.disc.box.iou(view.disc) > 0.5
+    seen = exam.disc and view.disc_present and exam.disc.box.iou(view.disc) > 0.5
     return exam.disc if seen else None
 
 

@@ -67,7 +67,7 @@ def disc_problem(view: View, exam: Exam, frame: Box, limits: Thresholds) -> Prob
     gradable = exam.quality >= limits.quality
     if not gradable and fault in (TOO_DARK, OVEREXPOSED):
         return fault
-    if view.disc_present < 0.5:
+    if not view.disc_present:
         return OUT_OF_FRAME if gradable else fault  # dense haze hides the disc too
     disc = exam.disc.box if exam.disc and gradable else view.disc
     if disc.diameter < limits.smallest_disc:

@@ -18,7 +18,7 @@ class View:
     colour: float  # how far the hues stray from grey, from 0 to 1
     right_eye: float
     disc: Box  # the best guess, even when there is no disc
-    disc_present: float
+    disc_present: bool
 
 
 def survey(raster: Raster, model: Model) -> View:
@@ -36,7 +36,7 @@ def survey(raster: Raster, model: Model) -> View:
     )
 
 
-def _locate(maps: Array, absent: Array, field: Window) -> tuple[Box, float]:
+def _locate(maps: Array, absent: Array, field: Window) -> tuple[Box, bool]:
     unmirrored = maps[1, :, :, ::-1] * np.array([1, -1, 1, 1], np.float32)[:, None, None]
     logits, dx, dy, log_diameter = (maps[0] + unmirrored) / 2
     cells = len(logits)
@@ -48,7 +48,7 @@ def _locate(maps: Array, absent: Array, field: Window) -> tuple[Box, float]:
     x, y, size = (np.average(v, weights=near) for v in (columns + dx, rows + dy, log_diameter))
     centre = field.to_photo((np.array([x, y]) + 0.5) / cells)
     diameter = float(np.exp(size)) / cells * field.side
-    return Box.around(Point(*centre.tolist()), diameter), 1 - float(chances[-1])
+    return Box.around(Point(*centre.tolist()), diameter), bool(chances[-1] <= 0.5)
 
 
 def _colour(picture: Array) -> float:

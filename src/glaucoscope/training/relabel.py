@@ -22,7 +22,7 @@ def relabel(example: Example, surveyor: Model, examiner: Model | None) -> Exampl
         box = example.box
     else:
         view = survey(photo.raster, surveyor)
-        if view.disc_present < 0.5 and case.disc_centre is None:
+        if not view.disc_present and case.disc_centre is None:
             return example
         box = Box.around(case.disc_centre or view.disc.centre, view.disc.diameter)
     if examiner is None:
