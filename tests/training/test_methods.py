@@ -1,3 +1,4 @@
+import json
 import math
 from importlib.util import find_spec
 from pathlib import Path
@@ -97,6 +98,8 @@ def test_each_classifier_trains_exports_and_screens(here, boxed, recipe):
     assert record["vcdr"] is record["cup"] is record["rim"] is None
     assert 0 < record["probability"] < 1
     assert sorted(path.name for path in Path("bundle").glob("*.onnx")) == ["classify.onnx"]
+    ((epoch,),) = json.loads(Path("bundle/curves.json").read_text()).values()
+    assert {"train glaucoma", "val glaucoma", "train accuracy", "val accuracy"} <= epoch.keys()
     if "backbone" in changes:
         assert (
             run("heatmaps", SAMPLE, "--model", "bundle", "--blocks", "-o", "maps.png").exit_code

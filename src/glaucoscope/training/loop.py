@@ -1,6 +1,7 @@
 """The one training loop, for every network of every recipe."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +15,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Callback, ModelCheckpoint, TQDMProgressBar
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from timm.optim.rmsprop_tf import RMSpropTF
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, Sampler
 
@@ -23,16 +25,15 @@ from glaucoscope.training.precision import best_precision, depthwise_in_float
 from glaucoscope.training.recipe import Round
 from glaucoscope.training.tasks.task import Batch, Task
 
-VALIDATION_BATCHES = 12
-
 _OPTIMISERS: dict[str, Callable[[list[dict[str, Any]]], torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, foreach=True),
     "adam": partial(torch.optim.Adam, foreach=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
     "rmsprop": partial(torch.optim.RMSprop, alpha=0.9, eps=1e-3),
+    "rmsprop_tf": partial(RMSpropTF, alpha=0.9, eps=1.0, momentum=0.9),  # TF-Slim's defaults
 }
 
-Curve = list[dict[str, float]]  # each epoch's mean losses
+Curve = list[dict[str, float]]  # each epoch's mean losses, and the task's scores
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _trainer(plan: Round, folder: Path, settings: Settings) -> lightning.Trainer
     options = {
         "devices": 1,
         "precision": best_precision(),
-        "gradient_clip_val": 5.0,
+        "gradient_clip_val": plan.clip,
         **settings.trainer,
     }
     try:
@@ -105,11 +106,11 @@ def _trainer(plan: Round, folder: Path, settings: Settings) -> lightning.Trainer
 
 
 class _Batches(Dataset[Batch]):
-    def __init__(self, task: Task, size: int, seed: int) -> None:
-        self.task, self.size, self.seed = task, size, seed
+    def __init__(self, make: Callable[[int], Batch]) -> None:
+        self.make = make
 
     def __getitem__(self, number: int) -> Batch:
-        return self.task.batch(self.size, np.random.default_rng([self.seed, number]))
+        return self.make(number)
 
 
 class _Numbers(Sampler[int]):
@@ -137,15 +138,16 @@ class _Learner(lightning.LightningModule):
         self.task, self.validation = tasks
         self.curve: Curve = []
         self.best: dict[str, Tensor] = {}  # kept only with early stopping
+        self.answers: dict[str, list[Tensor]] = defaultdict(list)  # this epoch's, by split
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        batches = _Batches(self.task, self.plan.batch, self.settings.seed)
+        batches = _Batches(partial(self.task.numbered_batch, self.settings.seed))
         numbers = _Numbers(self)
         return DataLoader(batches, None, sampler=numbers, num_workers=self.settings.loaders)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        numbers = range(min(VALIDATION_BATCHES, math.ceil(self.plan.steps_per_epoch / 8)))
-        return DataLoader(_Batches(self.validation, self.plan.batch, 0), None, sampler=numbers)
+        numbers = range(self.validation.validation_steps)
+        return DataLoader(_Batches(self.validation.validation_batch), None, sampler=numbers)
 
     def training_step(self, batch: Batch) -> Tensor:
         torch.manual_seed(self.settings.seed * 1_000_003 + self.global_step)  # for dropout
@@ -155,17 +157,26 @@ class _Learner(lightning.LightningModule):
         return self._loss("val", self.validation, batch)
 
     def _loss(self, split: str, task: Task, batch: Batch) -> Tensor:
-        losses = task.losses(self.network.respond(batch), batch)
+        outputs = self.network.respond(batch)
+        losses = task.losses(outputs, batch)
+        self.answers[split].append(task.answers(outputs, batch).detach().cpu())
         total = torch.stack(list(losses.values())).sum()
         named = {split: total} | {f"{split} {name}": loss for name, loss in losses.items()}
-        self.log_dict(named, on_step=False, on_epoch=True, batch_size=1, sync_dist=True)
+        size = len(batch["pixels"])
+        self.log_dict(named, on_step=False, on_epoch=True, batch_size=size, sync_dist=True)
         return total
 
     def on_train_epoch_end(self) -> None:
         losses = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
         if self.plan.patience and all(losses["val"] < epoch["val"] for epoch in self.curve):
             self.best = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
-        self.curve.append(losses)
+        scores = {
+            f"{split} {name}": score
+            for split, answers in self.answers.items()
+            for name, score in self.task.scores(torch.cat(answers).numpy()).items()
+        }
+        self.answers.clear()
+        self.curve.append(losses | scores)
         self.trainer.should_stop = self.finished
 
     @property

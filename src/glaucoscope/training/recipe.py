@@ -61,17 +61,18 @@ class Round(_Strict):
     epochs: int = Field(ge=1)
     steps_per_epoch: int = Field(default=100, ge=1)
     batch: int = Field(default=24, ge=1)
-    optimiser: Literal["adamw", "adam", "sgd", "rmsprop"] = "adamw"
+    optimiser: Literal["adamw", "adam", "sgd", "rmsprop", "rmsprop_tf"] = "adamw"
     schedule: Literal["cosine", "constant", "step"] = "cosine"
     learning_rate: float = Field(gt=0)
     backbone_rate: float = Field(default=1.0, ge=0)  # as a share of the learning rate
     frozen: int = Field(default=0, ge=0, le=4)  # first stages of a `survey` or `examine` backbone
     weight_decay: float = Field(default=0.02, ge=0)
+    clip: float = Field(default=5, ge=0)  # the gradient's greatest norm; 0 for no limit
     patience: int | None = Field(default=None, ge=1)  # epochs without a better validation loss
     consistency: float = Field(default=0, ge=0)  # for `examine`
     insets: float = Field(default=0, ge=0, le=0.5)  # for `survey`: samples with a small picture too
     augment: list[Change] = []  # for `classify` and `detect`
-    stratified: bool = False  # for `classify`
+    stratified: bool | Literal["proportional"] = False  # for `classify`; true means half and half
     relabel: bool = False  # first renew the model-labelled boxes and outlines
     # The rest are for `examine`.
     resolution: int | None = Field(default=None, ge=64, multiple_of=32)  # in place of its size

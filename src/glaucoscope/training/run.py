@@ -111,13 +111,12 @@ def _train_one(run: Run, rows: Sequence[Case], name: str, work: Path, folder: Pa
             f" What the recipe does not build came from {run.start.name} ({run.start.digest[:8]})."
         )
     trained = [case for case in rows if case.split == "train"]
-    provenance = Provenance(name, origin, trained, {"curves.png": plot_curves(curves)})
+    notes = {"curves.png": plot_curves(curves), "curves.json": json.dumps(curves).encode()}
+    provenance = Provenance(name, origin, trained, notes)
     if not run.recipe.diagnoses:
         files = {name: bundle.read(name) for name in bundle.config.checksums}
         card = render("localiser-card.md", config=bundle.config, origin=origin, count=len(trained))
-        write_bundle(
-            folder, bundle.config, files, {CARD: card.encode(), **(provenance.notes or {})}
-        )
+        write_bundle(folder, bundle.config, files, {CARD: card.encode(), **notes})
         return
     screener = Screener(bundle)
     outcomes = list(screen_cases(screener, [case for case in rows if case.split == "val"]))

@@ -1,5 +1,6 @@
 """Training the papers' networks, with the papers' own augmentation."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -7,6 +8,7 @@ from itertools import count
 import numpy as np
 import torch
 from numpy.random import Generator
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.transforms.v2 import functional as T
@@ -15,7 +17,7 @@ from glaucoscope.core.geometry import Array, Outline, Point, Window
 from glaucoscope.core.preprocess import cut
 from glaucoscope.pipeline.classify import input_window
 from glaucoscope.training.data.examples import Example
-from glaucoscope.training.tasks.task import Batch, Sample, Task
+from glaucoscope.training.tasks.task import Batch, Sample, Task, collate
 
 _UNCROPPED = 256 / 227  # the two-stage paper's picture over its crop
 _FIVE_CROPS = ((0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1))
@@ -27,16 +29,33 @@ _COLOUR = {  # each with its range
 }
 
 
-class ClassifyTask(Task):
+class _PaperTask(Task):
+    """Early stopping compares small differences, so each `val` photograph counts exactly once.
+    A larger `val` than an epoch's worth is represented by the same random part every time."""
+
+    @property
+    def validation_steps(self) -> int:
+        return min(self.plan.steps_per_epoch, math.ceil(len(self.examples) / self.plan.batch))
+
+    def validation_batch(self, number: int) -> Batch:
+        rng, size = np.random.default_rng(0), self.plan.batch
+        rows = rng.permutation(len(self.examples))[number * size :][:size]
+        return collate([self.sample(self.examples[row], rng) for row in rows])
+
+
+class ClassifyTask(_PaperTask):
     @staticmethod
     def sampling_weight(example: Example) -> float:
         return float(example.case.glaucoma is not None and example.box is not None)
 
     def samples(self, rng: Generator) -> Iterator[Sample]:
-        """Drawn at random, or by turns from each class."""
-        classes = [[e for e in self.examples if e.case.glaucoma is sick] for sick in (True, False)]
+        """Drawn at random or, when stratified, with glaucoma at even intervals from the first."""
+        classes = [[e for e in self.examples if e.case.glaucoma is sick] for sick in (False, True)]
+        proportional = self.plan.stratified == "proportional"
+        share = len(classes[True]) / len(self.examples) if proportional else 0.5
         for turn in count():
-            pool = classes[turn % 2] if self.plan.stratified and all(classes) else self.examples
+            due = math.ceil((turn + 1) * share) > math.ceil(turn * share)
+            pool = classes[due] if self.plan.stratified and all(classes) else self.examples
             yield self.sample(pool[rng.integers(len(pool))], rng)
 
     def sample(self, example: Example, rng: Generator) -> Sample:
@@ -51,8 +70,18 @@ class ClassifyTask(Task):
     def losses(self, outputs: Sequence[Tensor], batch: Batch) -> dict[str, Tensor]:
         return {"glaucoma": F.binary_cross_entropy_with_logits(outputs[0], batch["glaucoma"])}
 
+    def answers(self, outputs: Sequence[Tensor], batch: Batch) -> Tensor:
+        return torch.stack([batch["glaucoma"], outputs[0].float()], 1)
 
-class DetectTask(Task):
+    def scores(self, answers: Array) -> dict[str, float]:
+        y_true, logits = answers.T
+        scores = {"accuracy": float(np.mean((logits > 0) == y_true))}
+        if np.ptp(y_true) and np.isfinite(logits).all():
+            scores["AUC"] = float(roc_auc_score(y_true, logits))
+        return scores
+
+
+class DetectTask(_PaperTask):
     @staticmethod
     def sampling_weight(example: Example) -> float:
         return float(example.box is not None)

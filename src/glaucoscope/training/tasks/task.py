@@ -1,5 +1,6 @@
 """What the training loop needs from a task, and how examples are drawn for it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,8 @@ from glaucoscope.training.recipe import Round
 Sample = dict[str, Array | float]
 Batch = dict[str, Tensor]
 
+_VALIDATION_STEPS = 12
+
 
 class Task(ABC):
     """Makes samples for one network and scores its answers."""
@@ -35,13 +38,25 @@ class Task(ABC):
             yield self.sample(self.draw(rng), rng)
 
     def batch(self, size: int, rng: Generator) -> Batch:
-        samples = list(islice(self.samples(rng), size))
-        batch = {
-            name: torch.from_numpy(np.array([sample[name] for sample in samples])).float()
-            for name in samples[0]
-        }
-        batch["pixels"] = batch["pixels"].permute(0, 3, 1, 2)  # channels last in memory
-        return batch
+        return collate(list(islice(self.samples(rng), size)))
+
+    def numbered_batch(self, seed: int, number: int) -> Batch:
+        return self.batch(self.plan.batch, np.random.default_rng([seed, number]))
+
+    @property
+    def validation_steps(self) -> int:
+        return min(_VALIDATION_STEPS, math.ceil(self.plan.steps_per_epoch / 8))
+
+    def validation_batch(self, number: int) -> Batch:
+        return self.numbered_batch(0, number)
+
+    def answers(self, outputs: Sequence[Tensor], batch: Batch) -> Tensor:
+        """What `scores` needs of each sample, as rows."""
+        return torch.empty(0)
+
+    def scores(self, answers: Array) -> dict[str, float]:
+        """Figures for the learning curves that are not means over batches."""
+        return {}
 
     def finish(self, network: nn.Module, rng: Generator) -> None:  # noqa: B027
         """Fits whatever gradients do not, once the network has been trained."""
@@ -56,6 +71,15 @@ class Task(ABC):
 
     @abstractmethod
     def losses(self, outputs: Sequence[Tensor], batch: Batch) -> dict[str, Tensor]: ...
+
+
+def collate(samples: Sequence[Sample]) -> Batch:
+    batch = {
+        name: torch.from_numpy(np.array([sample[name] for sample in samples])).float()
+        for name in samples[0]
+    }
+    batch["pixels"] = batch["pixels"].permute(0, 3, 1, 2)  # channels last in memory
+    return batch
 
 
 def balanced_odds(
