@@ -13,7 +13,7 @@ BRIGHTEST = 0.01  # the paper's share of pixels
 # The paper tuned the rest without giving the values. These were chosen on `train` and `val`.
 RED = 0.8  # of the brightness, and the rest is green. In grey only the cup stands out, off centre
 FRINGE = 0.16  # of the retina's radius
-EROSION, DILATION = 3, 31  # pixels
+EROSION, DILATION = 5, 31  # pixels
 ENLARGEMENT = 1.05
 RADII = (0.16, 0.23)  # the smallest and largest disc, as shares of the retina's radius
 
@@ -33,9 +33,9 @@ def propose(raster: Raster) -> Proposal:
     # On the red channel: in a dim photograph's grey, Otsu splits the retina itself.
     _, retina = cv2.threshold(rescaled[..., 0], 0, 255, cv2.THRESH_OTSU)
     steps = {"Rescaled": rescaled, "Otsu": retina}
-    if (field := _largest_circle(retina)) is None:
+    if (field := _largest_blob(retina)) is None:
         return Proposal(None, steps)
-    x, y, reach = field
+    (x, y), reach = cv2.minEnclosingCircle(field)
     inner = cv2.circle(
         np.zeros_like(grey), (round(x), round(y)), round(reach * (1 - FRINGE)), 255, -1
     )
@@ -43,9 +43,10 @@ def propose(raster: Raster) -> Proposal:
     steps["Brightest 1%"] = bright = cv2.inRange(grey, _mean_of_brightest(grey), 255)
     steps["Eroded"] = eroded = cv2.erode(bright, _round(EROSION))
     steps["Dilated"] = dilated = cv2.dilate(eroded, _round(DILATION))
-    if (spot := _largest_circle(dilated)) is None:
+    if (spot := _largest_blob(dilated)) is None:
         return Proposal(None, steps)
-    x, y, radius = spot
+    left, top, width, height = cv2.boundingRect(spot)
+    x, y, radius = left + width / 2, top + height / 2, cv2.minEnclosingCircle(spot)[1]
     radius = float(np.clip(radius * ENLARGEMENT, RADII[0] * reach, RADII[1] * reach))
     centre = round(x), round(y)
     steps["Enlarged circle"] = cv2.circle(rescaled.copy(), centre, round(radius), (70, 225, 255), 8)
@@ -59,12 +60,9 @@ def _mean_of_brightest(grey: Array) -> float:
     return max(1.0, float(np.average(np.arange(255, -1, -1), weights=taken)))
 
 
-def _largest_circle(mask: Array) -> tuple[float, float, float] | None:
+def _largest_blob(mask: Array) -> Array | None:
     contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return None
-    (x, y), radius = cv2.minEnclosingCircle(max(contours, key=cv2.contourArea))
-    return x, y, radius
+    return max(contours, key=cv2.contourArea, default=None)
 
 
 def _round(side: int) -> Array:
