@@ -12,7 +12,8 @@ from glaucoscope.core.labels import Decision, Eye, Rule
 from glaucoscope.core.programme import Programme
 from glaucoscope.render import bidi, fonts
 from glaucoscope.render.pdf_text import wrapped
-from glaucoscope.render.report import Page, Signed, visit_pdf
+from glaucoscope.render.report import visit_pdf
+from glaucoscope.render.report_page import Page, Signed
 
 WORD = "pneumonoultramicroscopicsilicovolcanoconiosis"
 

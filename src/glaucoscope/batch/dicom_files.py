@@ -10,7 +10,8 @@ from glaucoscope.io.images import read_file
 from glaucoscope.render.dicom_objects import Issue, result_objects
 from glaucoscope.render.overlay_layout import draw_overlay
 from glaucoscope.render.overlays import result_path
-from glaucoscope.render.report import photograph_page, visit_pdf
+from glaucoscope.render.report import visit_pdf
+from glaucoscope.render.report_page import photograph_page
 
 
 def write_dicom(result: Result, raster: Raster | None, file: Path, folder: Path) -> str | None:

@@ -12,7 +12,8 @@ from glaucoscope.executors.base import Executor
 from glaucoscope.io.manifest import Entry
 from glaucoscope.pipeline.change import Comparison
 from glaucoscope.render.overlays import safe_name
-from glaucoscope.render.report import visit_page, visit_pdf
+from glaucoscope.render.report import visit_pdf
+from glaucoscope.render.report_page import visit_page
 
 
 def write_reports(

@@ -15,7 +15,8 @@ from glaucoscope.core.header import Header
 from glaucoscope.core.identity import Person
 from glaucoscope.io import dicom
 from glaucoscope.render.overlay_layout import draw_overlay
-from glaucoscope.render.report import photograph_page, visit_pdf
+from glaucoscope.render.report import visit_pdf
+from glaucoscope.render.report_page import photograph_page
 
 KINDS = ("measurements", "pdf", "picture")
 

@@ -26,7 +26,8 @@ from glaucoscope.core.errors import UsageError
 from glaucoscope.core.labels import Decision, Eye, Status
 from glaucoscope.core.result import DECISIONS
 from glaucoscope.pipeline.measure import vertical_ratio
-from glaucoscope.render.report import Page, Signed, visit_pdf
+from glaucoscope.render.report import visit_pdf
+from glaucoscope.render.report_page import Page, Signed
 
 # It names no file, since a report lasts and the name may be another patient's.
 _STRANGERS = "Two photographs of one eye have different vessels. One may be misfiled."
