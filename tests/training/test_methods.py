@@ -98,6 +98,9 @@ def test_each_classifier_trains_exports_and_screens(here, boxed, recipe):
     assert record["vcdr"] is record["cup"] is record["rim"] is None
     assert 0 < record["probability"] < 1
     assert sorted(path.name for path in Path("bundle").glob("*.onnx")) == ["classify.onnx"]
+    card = Path("bundle/MODEL_CARD.md").read_text("utf-8")
+    assert "paper's" in card
+    assert "The gate learned" not in card
     ((epoch,),) = json.loads(Path("bundle/curves.json").read_text()).values()
     assert {"train glaucoma", "val glaucoma", "train accuracy", "val accuracy"} <= epoch.keys()
     if "backbone" in changes:

@@ -1,6 +1,8 @@
 """Filling the templates."""
 
 import base64
+import html
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
@@ -24,5 +26,6 @@ def render(template: str, **values: object) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["interval"] = with_interval
+    environment.filters["text"] = partial(html.escape, quote=False)  # for Markdown
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     return environment.get_template(template).render(values)
