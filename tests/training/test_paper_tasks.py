@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 pytest.importorskip("lightning")
 
+from glaucoscope.training.loop import best_epoch
 from glaucoscope.training.recipe import Round
 from glaucoscope.training.tasks.papers import ClassifyTask
 
@@ -65,3 +66,16 @@ def test_the_curves_scores_are_those_counted_by_hand():
     answers = np.array([[1, 2.0], [1, -1.0], [0, -3.0], [0, -0.5]])
     assert task_of(1, 1).scores(answers) == {"accuracy": 0.75, "AUC": 0.75}
     assert task_of(1, 1).scores(answers[:2]) == {"accuracy": 0.5}
+
+
+@pytest.mark.parametrize(("monitor", "best"), [("loss", 1), ("auc", 2)])
+def test_early_stopping_keeps_the_first_best_epoch_and_never_a_diverged_one(monitor, best):
+    figures = [(0.6, 0.8), (0.3, 0.9), (0.4, 0.95), (0.3, 0.95)]
+    curve = [*({"val": loss, "val AUC": auc} for loss, auc in figures), {"val": np.nan}]
+    plan = Round(network="classify", epochs=9, learning_rate=1, monitor=monitor)
+    assert best_epoch(curve, plan) == best
+
+
+def test_only_a_classifier_monitors_its_auc():
+    with pytest.raises(ValueError, match="only the classify network"):
+        Round(network="detect", epochs=1, learning_rate=1, monitor="auc")

@@ -73,6 +73,13 @@ def fit(
     return learner.curve
 
 
+def best_epoch(curve: Curve, plan: Round) -> int:
+    """The first with the best figure on `val`, counted from 0. A diverged one is the worst."""
+    if plan.monitor == "auc":
+        return int(np.argmax([epoch.get("val AUC", 0) for epoch in curve]))
+    return int(np.argmin(np.nan_to_num([epoch["val"] for epoch in curve], nan=math.inf)))
+
+
 def leading() -> bool:
     """With several devices, every process trains and only the first writes."""
     return bool(rank_zero_only.rank == 0)  # type: ignore[attr-defined]
@@ -168,8 +175,6 @@ class _Learner(lightning.LightningModule):
 
     def on_train_epoch_end(self) -> None:
         losses = {name: float(value) for name, value in self.trainer.callback_metrics.items()}
-        if self.plan.patience and all(losses["val"] < epoch["val"] for epoch in self.curve):
-            self.best = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
         scores = {
             f"{split} {name}": score
             for split, answers in self.answers.items()
@@ -177,14 +182,19 @@ class _Learner(lightning.LightningModule):
         }
         self.answers.clear()
         self.curve.append(losses | scores)
+        if self.plan.patience and not self._stale:
+            self.best = {k: v.detach().cpu().clone() for k, v in self.network.state_dict().items()}
         self.trainer.should_stop = self.finished
 
     @property
     def finished(self) -> bool:
         """Follows from the curve alone, so that a round that stopped early is never resumed."""
-        losses = [epoch["val"] for epoch in self.curve]
-        stale = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-        return len(losses) >= self.plan.epochs or stale >= (self.plan.patience or math.inf)
+        plan = self.plan
+        return len(self.curve) >= plan.epochs or self._stale >= (plan.patience or math.inf)
+
+    @property
+    def _stale(self) -> int:
+        return len(self.curve) - 1 - best_epoch(self.curve, self.plan) if self.curve else 0
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(curve=self.curve, best=self.best)

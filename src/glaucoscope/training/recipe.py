@@ -68,7 +68,8 @@ class Round(_Strict):
     frozen: int = Field(default=0, ge=0, le=4)  # first stages of a `survey` or `examine` backbone
     weight_decay: float = Field(default=0.02, ge=0)
     clip: float = Field(default=5, ge=0)  # the gradient's greatest norm; 0 for no limit
-    patience: int | None = Field(default=None, ge=1)  # epochs without a better validation loss
+    patience: int | None = Field(default=None, ge=1)  # epochs without a better `monitor`
+    monitor: Literal["loss", "auc"] = "loss"  # on `val`; the AUC is for `classify`
     consistency: float = Field(default=0, ge=0)  # for `examine`
     insets: float = Field(default=0, ge=0, le=0.5)  # for `survey`: samples with a small picture too
     augment: list[Change] = []  # for `classify` and `detect`
@@ -85,6 +86,8 @@ class Round(_Strict):
             raise ValueError("with consistency, the batch must be even")
         if self.network != "examine" and (self.resolution or self.outlines_only or self.leave_out):
             raise ValueError("resolution, outlines_only and leave_out are for the examine network")
+        if self.monitor == "auc" and self.network != "classify":
+            raise ValueError("only the classify network can monitor the AUC")
         return self
 
 
