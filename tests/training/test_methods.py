@@ -60,6 +60,14 @@ def test_the_rules_pair_with_the_default_classifier(screener):
     assert math.dist(Box(*record["disc"]["box"]).centre, SAMPLE_DISC) < 25
 
 
+def test_stretching_shows_where_a_healthy_eyes_faint_heat_lies(here):
+    def colour(*options):
+        assert run("heatmaps", SAMPLE, "--overwrite", "-o", "map.png", *options).exit_code == 0
+        return np.ptp(np.array(Image.open("map.png"))[:, -316:], axis=2).max()
+
+    assert colour() < 60 < 120 < colour("--stretch")
+
+
 @pytest.fixture(scope="module")
 def boxed(tmp_path_factory, retina):
     folder = tmp_path_factory.mktemp("boxed")

@@ -18,6 +18,9 @@ def heatmaps(
     blocks: Annotated[
         bool, typer.Option("--blocks", help="A map for each block of a paper's classifier.")
     ] = False,
+    stretch: Annotated[
+        bool, typer.Option("--stretch", help="Draw each map's peak hottest, however weak it is.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the Grad-CAM maps of several bundles, or of a network's blocks, side by side."""
@@ -59,6 +62,9 @@ def heatmaps(
                 )
                 for block, values in enumerate(found, start=1)
             }
-        panels |= {label: with_heat(crop, heatmap) for label, heatmap in maps.items()}
+        panels |= {
+            label: with_heat(crop, heatmap.stretched() if stretch else heatmap)
+            for label, heatmap in maps.items()
+        }
     Image.fromarray(draw_strip(panels)).save(output)
     say(f"Wrote {output}.")

@@ -1,5 +1,6 @@
 """The layout of one eye's picture."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -92,15 +93,14 @@ def draw_overlay(result: Result, raster: Raster) -> Array:
 
 
 def draw_strip(panels: Mapping[str, Array]) -> Array:
-    """Labelled pictures side by side, four to a row."""
-    side, columns = 300, min(4, len(panels))
+    """Labelled pictures side by side, in even rows of at most five."""
+    rows = math.ceil(len(panels) / 5)
+    side, columns = 300, math.ceil(len(panels) / rows)
     across, down = side + GAP, side + 3 * GAP
-    canvas = np.full(
-        (-(-len(panels) // 4) * down + GAP, columns * across + GAP, 3), _PAPER, np.uint8
-    )
+    canvas = np.full((rows * down + GAP, columns * across + GAP, 3), _PAPER, np.uint8)
     for number, (label, pixels) in enumerate(panels.items()):
         frame = Box(0, 0, *pixels.shape[1::-1])
-        x, y = GAP + number % 4 * across, GAP + number // 4 * down
+        x, y = GAP + number % columns * across, GAP + number // columns * down
         whole = Window(frame.centre, max(frame.width, frame.height))
         canvas[y : y + side, x : x + side] = cut(Raster(pixels, frame), whole, side)
         draw_text(canvas, label, (x, y + side + 22), 15, _INK)
