@@ -29,7 +29,7 @@ def blanked(crop, region):
 
 def scrambled(screener):
     """Each layer's weights in a random order, which keeps their scale."""
-    network = TrainableModel.inherited("examine", screener.bundle).network
+    network = TrainableModel.inherited(screener.bundle.classifier.name, screener.bundle).network
     torch.manual_seed(0)
     for weights in network.parameters():
         if weights.ndim > 1:
@@ -38,17 +38,21 @@ def scrambled(screener):
 
 
 def log_odds(screener, crop):
-    """From a whole screening of the crop, also where that ends in a retake for a poor view."""
+    """From a whole screening of the crop, also where that ends in a retake for a poor view. A
+    paper's probability comes from its classifier alone."""
+    bundle = screener.bundle
+    if not bundle.segments:
+        return bundle.config.calibration.classifier * bundle.classifier.run([crop])["glaucoma"][0]
     grounds = screener.screen(crop).grounds
     return logit(grounds.probability) if grounds else np.nan
 
 
-def main(data, split, screener):
-    random, rng = scrambled(screener), np.random.default_rng(0)
+def checks(screener, cases):
+    random, rng, default = scrambled(screener), np.random.default_rng(0), Screener()
     size = screener.bundle.classifier.part.size
     y, x = np.mgrid[:size, :size]
     rows, cool, hot = [], [], []
-    for case in chosen(data, split):
+    for case in cases:
         result = screener.screen(case.entry.path)
         if result.status != "ok":
             continue
@@ -58,7 +62,10 @@ def main(data, split, screener):
             continue
         crop = read_photo(case.entry.path).cut(window, size)
         heat = cv2.resize(values, (size, size), interpolation=cv2.INTER_CUBIC).clip(0)
-        disc = Outline.of(window.from_photo(result.disc.array) * size).coverage(size, size)
+        outline = (result if screener.bundle.segments else default.screen(case.entry.path)).disc
+        if outline is None:
+            continue
+        disc = Outline.of(window.from_photo(outline.array) * size).coverage(size, size)
 
         def drop(weights, crop=crop, whole=log_odds(screener, crop)):  # noqa: B008
             """From blanking a round patch where `weights` peak."""
@@ -69,21 +76,26 @@ def main(data, split, screener):
         hottest = drop(cv2.blur(heat, (size // 5, size // 5)))
         on_disc = np.mean([drop(rng.random(heat.shape) * disc) for _ in range(3)])
         with torch.no_grad():
-            noise = random(torch.from_numpy(as_batch([crop])))[3][0].numpy()
+            noise = random(torch.from_numpy(as_batch([crop])))
+        noise = noise[random.outputs.index("heatmap")][0].numpy()
         grad_cam = screener.bundle.classifier.run([crop])["heatmap"][0]
         pooled = grad_cam != 0  # the cells outside are zero whatever the weights
         alike = spearmanr(grad_cam[pooled], noise[pooled]).statistic
         rows.append([hottest, on_disc, (heat * disc).sum() / heat.sum(), disc.mean(), alike])
     hottest, on_disc, share, area, alike = np.array(rows).T
-    print(f"{len(rows)} referred eyes with glaucoma")
-    print(f"Fall of the log-odds on blanking the hottest patch: {np.nanmean(hottest):.2f}")
-    print(f"  a random patch on the disc: {np.nanmean(on_disc):.2f}")
-    print(f"  smaller in {(on_disc < hottest).mean():.0%} of eyes, with a retake counted against")
-    print(f"Heat on the disc: {share.mean():.0%}, on {area.mean():.0%} of the crop")
-    print(f"Rank correlation of Grad-CAM with that of scrambled weights: {np.mean(alike):.2f}")
-    print(f"Peak on the colour scale: referred, median {np.median(hot):.2f}, lowest {min(hot):.2f}")
-    print(f"  not referred, median {np.median(cool):.2f}, highest {max(cool):.2f}")
+    return {
+        "referred eyes with glaucoma": len(rows),
+        "fall of the log-odds on filling in the hottest patch": f"{np.nanmean(hottest):.2f}",
+        "the same for a random patch on the disc": f"{np.nanmean(on_disc):.2f}",
+        "eyes in which the hottest patch matters more": f"{(on_disc < hottest).mean():.0%}",
+        "heat on the disc; the disc's share of the crop": f"{share.mean():.0%}; {area.mean():.0%}",
+        "rank correlation with the Grad-CAM of scrambled weights": f"{np.nanmean(alike):.2f}",
+        "peak, referred eyes: median; lowest": f"{np.median(hot):.2f}; {min(hot):.2f}",
+        "peak, other eyes: median; highest": f"{np.median(cool):.2f}; {max(cool):.2f}",
+    }
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), (*sys.argv[2:], "test")[0], Screener(*sys.argv[3:]))
+    cases = chosen(Path(sys.argv[1]), (*sys.argv[2:], "test")[0])
+    for name, figure in checks(Screener(*sys.argv[3:]), cases).items():
+        print(f"{name}: {figure}")

@@ -1,80 +1,142 @@
-"""The two-stage paper's protocols, which split all of ORIGA afresh. No model is kept."""
+"""The two-stage paper's protocols for its classifier, which split all of origa afresh.
 
-import tempfile
+The held-out rows are scored after every epoch, for the curves. Nothing is chosen by them.
+"""
+
+import shutil
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from functools import cache, partial
 
 import numpy as np
 import torch
-from sklearn import metrics
+from matplotlib.figure import Figure
 from sklearn.model_selection import KFold, ShuffleSplit
+from study import (
+    Study,
+    default_answers,
+    diagnosis,
+    print_table,
+    softmax_answers,
+    with_interval,
+    with_spread,
+)
 
 from glaucoscope.core.preprocess import as_batch
-from glaucoscope.io.manifest import read_cases
 from glaucoscope.training.loop import Settings
 from glaucoscope.training.networks.trainable import TrainableModel
 from glaucoscope.training.recipe import load_recipe
 from glaucoscope.training.rounds import TrainingRun
 from glaucoscope.training.tasks.papers import ClassifyTask
 
-
-class Protocol(NamedTuple):
-    title: str
-    folds: bool
-    changes: dict
-    steps: int  # of the short budget
-
-
-PROTOCOLS = {
-    "ten-fold": Protocol("10-fold", True, {}, 300),
-    "ninety-nine": Protocol("99 against 551", False, {}, 150),
-    "ninety-nine-plain": Protocol("the same, no augmentation", False, {"augment": []}, 150),
+RECIPE = "twostage-classifier"
+TEN_FOLD = KFold(10, shuffle=True, random_state=0)
+FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
+    "AUC": ("auc", 0.874, 0.868),
+    "sensitivity at 85% specificity": ("sensitivity_at_85", 0.712, 0.71),
+    "accuracy": ("accuracy", 0.794, 0.797),
+    "healthy precision": ("precision_normal", 0.823, 0.811),
+    "healthy recall": ("specificity", 0.919, 0.949),
+    "healthy F1": ("f1_normal", 0.868, 0.875),
+    "glaucoma precision": ("precision", 0.655, 0.696),
+    "glaucoma recall": ("sensitivity", 0.437, 0.345),
+    "glaucoma F1": ("f1", 0.523, 0.462),
 }
 
 
-def run_protocol(name: str, data: Path, full: bool) -> dict[str, str]:
-    protocol = PROTOCOLS[name]
-    budget = {} if full else {"epochs": 1, "steps_per_epoch": protocol.steps}
-    recipe = load_recipe("twostage-classifier", protocol.changes | budget)
+def _runs(study: Study, name: str, splitter, changes: dict) -> list[dict]:
+    """Each split's held-out `rows`, the `answers` for them after the last step, and the `curve`."""
+    recipe = load_recipe(RECIPE, changes | {"relabel": False})  # every disc of origa is drawn
     (plan,) = recipe.rounds
-    training = TrainingRun(recipe, None, read_cases([data / "origa" / "labels.csv"]), Settings())
-    examples = training.examples
-    drawn = ShuffleSplit(100 if full else 5, train_size=99, random_state=0)
-    splits = KFold(10, shuffle=True, random_state=0) if protocol.folds else drawn
-    runs = []
-    for number, (learn, score) in enumerate(splits.split(examples)):
-        torch.manual_seed(number)
-        training.models["classify"] = model = TrainableModel.new(
-            "classify", recipe.networks["classify"]
-        )
-        # The loop wants rows to validate on. They are training rows, and nothing is chosen by them.
-        uses = [(row, "train") for row in learn] + [(row, "val") for row in learn[:8]]
+    cases = study.diagnosed("origa", None)
+
+    @cache
+    def prepared() -> TrainingRun:
+        return TrainingRun(recipe, None, cases, Settings())
+
+    def run(number: int, held: np.ndarray) -> dict:
+        training, folder = prepared(), study.work / f"{name}-{number}.work"
         training.examples = [
-            replace(examples[row], case=replace(examples[row].case, split=use)) for row, use in uses
+            replace(e, case=replace(e.case, split="val" if row in held else "train"))
+            for row, e in enumerate(training.examples)
         ]
-        with tempfile.TemporaryDirectory() as scratch:
-            training.fit(number, plan, Path(scratch))
-        exam = ClassifyTask([examples[row] for row in score], model.part, plan, augment=False)
-        samples = [exam.sample(example, np.random.default_rng(0)) for example in exam.examples]
+        torch.manual_seed(number)
+        model = TrainableModel.new("classify", recipe.networks["classify"])
+        training.models["classify"] = model
+        curve = training.fit(number, plan, folder)
+        exam = ClassifyTask([training.examples[r] for r in held], model.part, plan, augment=False)
+        pictures = (exam.sample(e, np.random.default_rng(0))["pixels"] for e in exam.examples)
         with torch.no_grad():
-            logits = [model.network(torch.from_numpy(as_batch([s["pixels"]])))[0] for s in samples]
-        runs.append(_scores([s["glaucoma"] for s in samples], torch.cat(logits).numpy()))
-    values = {name: [run[name] for run in runs] for name in runs[0]}
-    figures = {name: f"{np.mean(v):.3f} ± {np.std(v, ddof=1):.3f}" for name, v in values.items()}
-    return figures | {"runs of steps": f"{len(runs)} of {plan.epochs * plan.steps_per_epoch}"}
+            logits = [model.network(torch.from_numpy(as_batch([p])))[0].item() for p in pictures]
+        shutil.rmtree(folder)
+        return {"rows": held.tolist(), "answers": softmax_answers(logits), "curve": curve}
+
+    splits = enumerate(splitter.split(cases))
+    runs = {f"{name}-{number}": partial(run, number, held) for number, (_, held) in splits}
+    return list(study.results(runs).values())
 
 
-def _scores(y_true: list[bool], logits: np.ndarray) -> dict[str, float]:
-    fpr, tpr, _ = metrics.roc_curve(y_true, logits)
-    by_class = metrics.precision_recall_fscore_support(y_true, logits > 0, zero_division=0)
-    return {
-        "AUC": metrics.auc(fpr, tpr),
-        "sensitivity at 85% specificity": tpr[fpr <= 0.15].max(),
-        "accuracy": metrics.accuracy_score(y_true, logits > 0),
-        **{
-            f"{label} {name}": values[number]
-            for number, label in enumerate(("healthy", "glaucoma"))
-            for name, values in zip(("precision", "recall", "F1"), by_class, strict=False)
-        },
+def _figures(study: Study, runs: list[dict]) -> list[dict[str, float]]:
+    """A precision without any verdict of its class counts as 0."""
+    cases = study.diagnosed("origa", None)
+    found = (diagnosis([cases[row] for row in run["rows"]], run["answers"]) for run in runs)
+    return [{name: np.nan_to_num(series[0]) for name, series in each.items()} for each in found]
+
+
+def _held_out_aucs(runs: list[dict]) -> np.ndarray:
+    return np.array([[epoch["val AUC"] for epoch in run["curve"]] for run in runs])
+
+
+def ten_fold_table(study: Study) -> None:
+    runs = _runs(study, "ten-fold", TEN_FOLD, {})
+    figures = _figures(study, runs)
+    print_table(
+        ["10-fold", "the paper", "ours"],
+        [[t, paper, with_spread([f[n] for f in figures])] for t, (n, paper, _) in FIGURES.items()],
+    )
+    best = with_spread(_held_out_aucs(runs).max(1))
+    print(f"AUC with each fold stopped where its own held-out rows score best: {best}")
+    _print_beside_default(study, runs)
+    _plot_curves(runs).savefig(study.work / "twostage-curves.png", dpi=90)
+
+
+def _print_beside_default(study: Study, runs: list[dict]) -> None:
+    """On `test`, since the default bundle learned from the other rows."""
+    cases, tests = study.diagnosed("origa", None), study.diagnosed("origa")
+    order = np.argsort(np.concatenate([run["rows"] for run in runs]))
+    rows = order[[case.split == "test" for case in cases]]
+    ours = {
+        k: np.concatenate([run["answers"][k] for run in runs])[rows] for k in runs[0]["answers"]
     }
+    files = [case.entry.path for case in tests]
+    (default,) = study.results({"default-origa": partial(default_answers, files)}).values()
+    for label, answers in (("held-out answers", ours), ("the default bundle", default)):
+        print(f"AUC on test, {label}: {with_interval(diagnosis(tests, answers)['auc'])}")
+
+
+def _plot_curves(runs: list[dict]) -> Figure:
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    steps = np.arange(1, len(runs[0]["curve"]) + 1) * load_recipe(RECIPE).rounds[0].steps_per_epoch
+    for axes, name in zip(figure.subplots(1, 2), ("glaucoma", "AUC"), strict=True):
+        for split, label, colour in (("train", "training", "C0"), ("val", "held out", "C1")):
+            values = np.array([[e[f"{split} {name}"] for e in run["curve"]] for run in runs])
+            axes.plot(steps, values.T, color=colour, alpha=0.2, linewidth=0.8)
+            axes.plot(steps, values.mean(0), color=colour, label=f"{label}, mean of the folds")
+        axes.set(xlabel="step", ylabel="loss" if name == "glaucoma" else name)
+    axes.axhline(FIGURES["AUC"][1], color="grey", linestyle=":", label="the paper")
+    axes.legend()
+    return figure
+
+
+def ninety_nine_table(study: Study) -> None:
+    """500 steps pass over 99 photographs as often as the recipe's 3,000 pass over nine folds."""
+    drawn = ShuffleSplit(1500 if study.full else 10, train_size=99, random_state=0)
+    columns = [
+        _figures(study, _runs(study, name, drawn, changes | {"epochs": 5}))
+        for name, changes in (("ninety-nine", {}), ("ninety-nine-plain", {"augment": []}))
+    ]
+    rows = [
+        [title, paper, *(with_spread([f[name] for f in figures]) for figures in columns)]
+        for title, (name, _, paper) in FIGURES.items()
+    ]
+    rows.append(["best run's AUC", "", *(f"{max(f['auc'] for f in c):.3f}" for c in columns)])
+    print_table(["99 against 551", "the paper's best run", "ours", "without augmentation"], rows)
