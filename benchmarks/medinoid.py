@@ -26,6 +26,7 @@ from glaucoscope.io.manifest import Case
 from glaucoscope.models.bundle import Bundle
 from glaucoscope.pipeline.classify import input_window
 from glaucoscope.pipeline.survey import survey
+from glaucoscope.training.loop import best_epoch
 from glaucoscope.training.recipe import load_recipe
 
 PAPER = {  # its accuracy and AUC on disc crops, from its table 5
@@ -43,6 +44,7 @@ WHOLE_FRAMES = ("origa", "odir")  # not hygd, where the disc's place in the fram
 EXTERNAL = ("drishti", "refuge")
 SAMPLE = Path(__file__).parents[1] / "src/glaucoscope/assets/sample.jpg"
 
+(_ROUND,) = load_recipe("medinoid-vgg16-b").rounds  # all six share its epoch and its monitor
 _SHARES = ("accuracy", "sensitivity", "specificity", "precision", "f1")
 _TINT = np.array([1.35, 0.9, 0.6])  # an ordinary fundus's red, green and blue, over its grey
 
@@ -98,7 +100,7 @@ def _keh_runs(study: Study) -> dict[str, dict]:
 
 
 def _kept_epoch(run: dict) -> int:
-    return int(np.argmax([epoch["val AUC"] for epoch in run["curve"]]))
+    return best_epoch(run["curve"], _ROUND)
 
 
 def _val_auc(run: dict) -> float:
@@ -106,7 +108,7 @@ def _val_auc(run: dict) -> float:
 
 
 def _steps(study: Study) -> int:
-    return load_recipe("medinoid-vgg16-b").rounds[0].steps_per_epoch if study.full else STEPS
+    return _ROUND.steps_per_epoch if study.full else STEPS
 
 
 def _colour_alone(cases: list[Case]) -> dict[str, list]:
