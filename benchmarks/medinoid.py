@@ -40,6 +40,7 @@ PAPER = {  # its accuracy and AUC on disc crops, from its table 5
 FAMILIES = ("vgg16", "resnet152", "inceptionv4")
 STAND_IN = "resnet50.tv_in1k"
 STEPS, PATIENCE = 50, 6  # stops after 300 steps without gain, which is ten passes over keh
+SGD_PATIENCE = 12  # at the paper's rates its gains come slower than the noise on `val`
 WHOLE_FRAMES = ("origa", "odir")  # not hygd, where the disc's place in the frame betrays the class
 EXTERNAL = ("drishti", "refuge")
 SAMPLE = Path(__file__).parents[1] / "src/glaucoscope/assets/sample.jpg"
@@ -55,7 +56,8 @@ def _bundle(study: Study, model: str, sources=("keh",), crop: str | None = None)
     if not study.full:
         (plan,) = load_recipe(recipe).rounds
         epochs = plan.epochs * plan.steps_per_epoch // STEPS
-        changes |= {"steps_per_epoch": STEPS, "patience": PATIENCE, "epochs": epochs}
+        patience = SGD_PATIENCE if plan.optimiser == "sgd" else PATIENCE
+        changes |= {"steps_per_epoch": STEPS, "patience": patience, "epochs": epochs}
         changes |= {"backbone": STAND_IN} if "resnet" in model else {}
     return study.trained(f"{recipe}-{crop}" if crop else recipe, recipe, sources, changes)
 
