@@ -48,7 +48,8 @@ def log_odds(screener, crop):
 
 
 def checks(screener, cases):
-    random, rng, default = scrambled(screener), np.random.default_rng(0), Screener()
+    random, rng = scrambled(screener), np.random.default_rng(0)
+    default = None if screener.bundle.segments else Screener()  # outlines for a paper's model
     size = screener.bundle.classifier.part.size
     y, x = np.mgrid[:size, :size]
     rows, cool, hot = [], [], []
@@ -62,7 +63,7 @@ def checks(screener, cases):
             continue
         crop = read_photo(case.entry.path).cut(window, size)
         heat = cv2.resize(values, (size, size), interpolation=cv2.INTER_CUBIC).clip(0)
-        outline = (result if screener.bundle.segments else default.screen(case.entry.path)).disc
+        outline = (default.screen(case.entry.path) if default else result).disc
         if outline is None:
             continue
         disc = Outline.of(window.from_photo(outline.array) * size).coverage(size, size)
