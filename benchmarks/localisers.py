@@ -13,6 +13,7 @@ from glaucoscope.models.bundle import Bundle
 from glaucoscope.pipeline.localise import localise
 
 TRAINED_ON = ("origa", "drishti", "palm")
+SCORED_ON = ("origa", "drions", "diaretdb1")
 BUDGET = {"epochs": 10, "steps_per_epoch": 500}
 PAPER = {  # its tables 3 and 4
     "the paper's rules": ["99.5%", "96.1%", "76.0%", "52.0%", "9.2%", "", "", ""],
@@ -20,9 +21,9 @@ PAPER = {  # its tables 3 and 4
 }
 
 
-def _boxes(study: Study, localiser: str | None, split: str | None = "test") -> dict:
+def _boxes(study: Study, localiser: str | None, sources=SCORED_ON, split="test") -> dict:
     model, found, seconds = Bundle.load(localiser=localiser).localiser, {}, []
-    for case in study.cases(("origa", "drions", "diaretdb1"), split):
+    for case in study.cases(sources, split):
         photo, start = read_photo(case.entry.path), time.process_time()
         box = localise(photo, model)
         seconds.append(time.process_time() - start)
@@ -36,17 +37,21 @@ def _detector(study: Study) -> dict:
     return _boxes(study, str(study.trained(name, name, TRAINED_ON, {} if study.full else BUDGET)))
 
 
+def _above(boxes: list, levels=IOU_LEVELS) -> list[str]:
+    return [f"{np.mean([iou > level for iou, _ in boxes]):.1%}" for level in levels]
+
+
 def _row(found: dict) -> list[str]:
-    origa, drions, diaretdb1 = (np.transpose(found[s]) for s in ("origa", "drions", "diaretdb1"))
-    passes = [*(origa[0] > level for level in IOU_LEVELS), drions[0] > 0.5, diaretdb1[1]]
-    return [*(f"{np.mean(each):.1%}" for each in passes), f"{found['seconds'] * 1e3:.0f}"]
+    hits = np.mean([hit for _, hit in found["diaretdb1"]])
+    unseen = [*_above(found["drions"], [0.5]), f"{hits:.1%}"]
+    return [*_above(found["origa"]), *unseen, f"{found['seconds'] * 1e3:.0f}"]
 
 
 def localisers_table(study: Study) -> None:
     rules, every, detector, default = study.results(
         {
             "rules": partial(_boxes, study, "rules"),
-            "rules-all": partial(_boxes, study, "rules", None),
+            "rules-all": partial(_boxes, study, "rules", ["origa"], None),
             "detector": partial(_detector, study),
             "default-localiser": partial(_boxes, study, None),
         }
@@ -57,7 +62,7 @@ def localisers_table(study: Study) -> None:
         [
             their_rules,
             ["`rules`", *_row(rules)],
-            ["`rules`, all 650 rows", *_row(every)[: len(IOU_LEVELS)], "", "", ""],
+            ["`rules`, all 650 rows", *_above(every["origa"]), "", "", ""],
             their_detector,
             ["`twostage-detector`", *_row(detector)],
             ["the default's survey", *_row(default)],
