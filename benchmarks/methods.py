@@ -5,6 +5,7 @@ kill, or start it twice to share its runs between two cores.
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 import localisers
@@ -19,6 +20,7 @@ TABLES = {
     "heatmaps": medinoid.heatmaps_table,
     "localisers": localisers.localisers_table,
     "ten-fold": origa_protocols.ten_fold_table,
+    "variations": origa_protocols.variations_table,
     "ninety-nine": origa_protocols.ninety_nine_table,
 }
 
@@ -29,6 +31,7 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="+", choices=TABLES)
     parser.add_argument("--full", action="store_true", help="the recipes unchanged, for a GPU")
     given = parser.parse_args()
+    logging.disable(logging.INFO)  # Lightning's tips would bury the tables
     study = Study(given.data, given.work / "full" if given.full else given.work, given.full)
     for table in given.tables:
         TABLES[table](study)

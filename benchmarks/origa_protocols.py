@@ -12,6 +12,7 @@ import torch
 from matplotlib.figure import Figure
 from sklearn.model_selection import KFold, ShuffleSplit
 from study import (
+    Series,
     Study,
     default_answers,
     diagnosis,
@@ -22,6 +23,7 @@ from study import (
 )
 
 from glaucoscope.core.preprocess import as_batch
+from glaucoscope.io.manifest import Case
 from glaucoscope.training.loop import Settings
 from glaucoscope.training.networks.trainable import TrainableModel
 from glaucoscope.training.recipe import load_recipe
@@ -33,6 +35,8 @@ TEN_FOLD = KFold(10, shuffle=True, random_state=0)
 FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
     "AUC": ("auc", 0.874, 0.868),
     "sensitivity at 85% specificity": ("sensitivity_at_85", 0.712, 0.71),
+    "AUC, micro-averaged": ("micro auc", "", ""),
+    "sensitivity at 85%, micro-averaged": ("micro sensitivity_at_85", "", ""),
     "accuracy": ("accuracy", 0.794, 0.797),
     "healthy precision": ("precision_normal", 0.823, 0.811),
     "healthy recall": ("specificity", 0.919, 0.949),
@@ -40,6 +44,19 @@ FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
     "glaucoma precision": ("precision", 0.655, 0.696),
     "glaucoma recall": ("sensitivity", 0.437, 0.345),
     "glaucoma F1": ("f1", 0.523, 0.462),
+}
+EARLY = 10  # epochs, about where the held-out AUC of the recipe itself peaks
+VARIATIONS = {
+    "equal": ("half of each batch glaucomatous", {"stratified": True}),
+    "wide": ("a crop of two disc diameters", {"span": 2.0}),
+    "colour": (
+        "colours varied too",
+        {"augment": ["five_crops", "mirror", "flip", "brightness", "contrast", "saturation"]},
+    ),
+    "pretrained": (
+        "ResNet-18 from ImageNet, 300 steps",
+        {"backbone": "resnet18.tv_in1k", "pretrained": True, "steps_per_epoch": 30},
+    ),
 }
 
 
@@ -78,8 +95,20 @@ def _runs(study: Study, name: str, splitter, changes: dict) -> list[dict]:
 def _figures(study: Study, runs: list[dict]) -> list[dict[str, float]]:
     """A precision without any verdict of its class counts as 0."""
     cases = study.diagnosed("origa", None)
-    found = (diagnosis([cases[row] for row in run["rows"]], run["answers"]) for run in runs)
-    return [{name: np.nan_to_num(series[0]) for name, series in each.items()} for each in found]
+
+    def of(run: dict) -> dict[str, float]:
+        held, answers = [cases[row] for row in run["rows"]], run["answers"]
+        micro = {f"micro {name}": series for name, series in _micro(held, answers).items()}
+        return {name: np.nan_to_num(s[0]) for name, s in (diagnosis(held, answers) | micro).items()}
+
+    return list(map(of, runs))
+
+
+def _micro(cases: list[Case], answers: dict[str, list]) -> Series:
+    """One ROC curve through both softmax outputs. It rewards knowing which class is commoner."""
+    opposite = [replace(case, glaucoma=not case.glaucoma) for case in cases]
+    probability = np.concatenate([answers["probability"], np.subtract(1, answers["probability"])])
+    return diagnosis(cases + opposite, {"probability": probability, "referred": probability > 0.5})
 
 
 def _held_out_aucs(runs: list[dict]) -> np.ndarray:
@@ -125,6 +154,15 @@ def _plot_curves(runs: list[dict]) -> Figure:
     axes.axhline(FIGURES["AUC"][1], color="grey", linestyle=":", label="the paper")
     axes.legend()
     return figure
+
+
+def variations_table(study: Study) -> None:
+    """The same ten folds with one thing changed, stopped before the network overfits."""
+    aucs = {"the recipe": _held_out_aucs(_runs(study, "ten-fold", TEN_FOLD, {}))[:, :EARLY]}
+    for name, (title, changes) in VARIATIONS.items():
+        aucs[title] = _held_out_aucs(_runs(study, name, TEN_FOLD, changes | {"epochs": EARLY}))
+    rows = [[title, with_spread(a[:, -1]), with_spread(a.max(1))] for title, a in aucs.items()]
+    print_table(["10-fold AUC", "at the last step", "each fold at its best"], rows)
 
 
 def ninety_nine_table(study: Study) -> None:
