@@ -5,13 +5,14 @@ kill, or start it twice to share its runs between two cores.
 """
 
 import argparse
-import logging
 from pathlib import Path
 
 import localisers
 import medinoid
 import origa_protocols
 from study import Study
+
+from glaucoscope.cli.train import quieten
 
 TABLES = {
     "keh": medinoid.keh_table,
@@ -31,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="+", choices=TABLES)
     parser.add_argument("--full", action="store_true", help="the recipes unchanged, for a GPU")
     given = parser.parse_args()
-    logging.disable(logging.INFO)  # Lightning's tips would bury the tables
+    quieten()
     study = Study(given.data, given.work / "full" if given.full else given.work, given.full)
     for table in given.tables:
         TABLES[table](study)

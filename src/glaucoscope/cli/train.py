@@ -77,7 +77,7 @@ def train(
     from glaucoscope.training import run
     from glaucoscope.training.loop import Settings, leading
 
-    _quieten()
+    quieten()
 
     def tell(message: str) -> None:
         if leading():
@@ -108,7 +108,7 @@ def _options(flag: str, pairs: list[str] | None) -> dict[str, Any]:
     return options
 
 
-def _quieten() -> None:
+def quieten() -> None:
     """The libraries' tips and notices are about their own use, not about the user's run."""
     for library in ("lightning.pytorch", "lightning.fabric", "timm", "torch.onnx"):
         logging.getLogger(library).setLevel(logging.ERROR)
