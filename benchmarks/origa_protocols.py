@@ -31,6 +31,7 @@ from glaucoscope.training.rounds import TrainingRun
 from glaucoscope.training.tasks.papers import ClassifyTask
 
 RECIPE = "twostage-classifier"
+(ROUND,) = load_recipe(RECIPE).rounds
 TEN_FOLD = KFold(10, shuffle=True, random_state=0)
 FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
     "AUC": ("auc", 0.874, 0.868),
@@ -51,7 +52,7 @@ VARIATIONS = {
     "wide": ("a crop of two disc diameters", {"span": 2.0}),
     "colour": (
         "colours varied too",
-        {"augment": ["five_crops", "mirror", "flip", "brightness", "contrast", "saturation"]},
+        {"augment": [*ROUND.augment, "brightness", "contrast", "saturation"]},
     ),
     "pretrained": (
         "ResNet-18 from ImageNet, 300 steps",
@@ -144,7 +145,7 @@ def _print_beside_default(study: Study, runs: list[dict]) -> None:
 
 def _plot_curves(runs: list[dict]) -> Figure:
     figure = Figure(figsize=(10, 3.6), layout="constrained")
-    steps = np.arange(1, len(runs[0]["curve"]) + 1) * load_recipe(RECIPE).rounds[0].steps_per_epoch
+    steps = np.arange(1, len(runs[0]["curve"]) + 1) * ROUND.steps_per_epoch
     for axes, name in zip(figure.subplots(1, 2), ("glaucoma", "AUC"), strict=True):
         for split, label, colour in (("train", "training", "C0"), ("val", "held out", "C1")):
             values = np.array([[e[f"{split} {name}"] for e in run["curve"]] for run in runs])
