@@ -213,12 +213,16 @@ def external_table(study: Study) -> None:
     """The model with the best AUC on keh's `val`, at two other clinics."""
     runs = _keh_runs(study)
     best = max(runs, key=lambda model: _val_auc(runs[model]))
+
+    def run(cases: list[Case]) -> dict:
+        return _answers(_bundle(study, best), _files(cases))
+
     rows = [["the paper, on RIM-ONE", "five subsets", "0.935", "0.929", "0.929", ""]]
     for source in EXTERNAL:
         cases, tests = study.diagnosed(source, None), study.diagnosed(source)
         ours, default = study.results(
             {
-                f"{best}-{source}": partial(_answers, _bundle(study, best), _files(cases)),
+                f"{best}-{source}": partial(run, cases),
                 f"default-{source}": partial(default_answers, _files(tests)),
             }
         ).values()
