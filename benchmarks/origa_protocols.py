@@ -46,7 +46,7 @@ FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
     "glaucoma recall": ("sensitivity", 0.437, 0.345),
     "glaucoma F1": ("f1", 0.523, 0.462),
 }
-EARLY = 10  # epochs, about where the held-out AUC of the recipe itself peaks
+EARLY = 10  # epochs, by which the held-out AUC of the recipe itself has levelled off
 VARIATIONS = {
     "equal": ("half of each batch glaucomatous", {"stratified": True}),
     "wide": ("a crop of two disc diameters", {"span": 2.0}),
