@@ -76,7 +76,7 @@ def test_an_interrupted_run_resumes_to_the_very_same_bundle(clinic, monkeypatch)
     monkeypatch.setattr(ExamineTask, "losses", counted)
     assert train(clinic, "resumed", "--name", "local").exit_code == 3
     assert "other data or settings" in train(clinic, "resumed", "--seed", 1).stderr
-    assert "Resuming" in train(clinic, "resumed", "--name", "local").stderr
+    assert "Resuming" in train(clinic, "resumed", "--name", "local", "--loaders", 1).stderr
     assert sum(calls) == 4 + 4  # the first epoch is not repeated
     resumed, default = Bundle.load(Path("resumed")), Bundle.load()
     assert resumed.digest == Bundle.load(Path("whole")).digest

@@ -149,8 +149,10 @@ class _Learner(lightning.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         batches = _Batches(partial(self.task.numbered_batch, self.settings.seed))
-        numbers = _Numbers(self)
-        return DataLoader(batches, None, sampler=numbers, num_workers=self.settings.loaders)
+        numbers, loaders = _Numbers(self), self.settings.loaders
+        return DataLoader(
+            batches, None, sampler=numbers, num_workers=loaders, persistent_workers=loaders > 0
+        )
 
     def val_dataloader(self) -> DataLoader[Batch]:
         numbers = range(self.validation.validation_steps)

@@ -18,7 +18,7 @@ class Network(nn.Module):
 
     def respond(self, batch: dict[str, Tensor]) -> tuple[Tensor, ...]:
         """What the task's losses are computed from."""
-        outputs: tuple[Tensor, ...] = self(batch["pixels"])
+        outputs: tuple[Tensor, ...] = self(batch["pixels"].float())
         return outputs
 
     def freeze(self, stages: int) -> None:

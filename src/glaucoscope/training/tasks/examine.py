@@ -124,7 +124,8 @@ class ExamineTask(Task):
         batches = (self.batch(32, rng) for _ in range(count))
         with torch.no_grad():
             features = [
-                network.pooled(b["pixels"][b["condition"] == Condition.GRADABLE]) for b in batches
+                network.pooled(batch["pixels"][batch["condition"] == Condition.GRADABLE].float())
+                for batch in batches
             ]
             network.strangeness.fit(torch.cat(features))
 

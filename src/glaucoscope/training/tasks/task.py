@@ -74,12 +74,13 @@ class Task(ABC):
 
 
 def collate(samples: Sequence[Sample]) -> Batch:
+    """The pixels stay bytes, a quarter of the size, until they reach the network's device."""
     batch = {
-        name: torch.from_numpy(np.array([sample[name] for sample in samples])).float()
+        name: torch.from_numpy(np.array([sample[name] for sample in samples]))
         for name in samples[0]
     }
-    batch["pixels"] = batch["pixels"].permute(0, 3, 1, 2)  # channels last in memory
-    return batch
+    pixels = batch.pop("pixels").permute(0, 3, 1, 2)  # channels last in memory
+    return {name: values.float() for name, values in batch.items()} | {"pixels": pixels}
 
 
 def balanced_odds(
