@@ -4,6 +4,7 @@ python benchmarks/heatmaps.py DATA_FOLDER [SPLIT [BUNDLE]]
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from scipy.stats import spearmanr
 from glaucoscope import Screener
 from glaucoscope.core.geometry import Outline
 from glaucoscope.core.preprocess import as_batch
+from glaucoscope.executors.base import Executor
 from glaucoscope.io.images import read_photo
 from glaucoscope.training.networks.trainable import TrainableModel
 
@@ -47,42 +49,49 @@ def log_odds(screener, crop):
     return logit(grounds.probability) if grounds else np.nan
 
 
+def measured(screener, random, outliner, numbered):
+    """The figures of one referred eye with glaucoma, or nothing if its disc has no outline."""
+    number, (path, heatmap) = numbered
+    size, photo = screener.bundle.classifier.part.size, read_photo(path)
+    if (outline := outliner.screen(path).disc) is None:
+        return None
+    crop = photo.cut(heatmap.window, size)
+    heat = cv2.resize(heatmap.values, (size, size), interpolation=cv2.INTER_CUBIC).clip(0)
+    disc = Outline.of(heatmap.window.from_photo(outline.array) * size).coverage(size, size)
+    whole, rng, (y, x) = (
+        log_odds(screener, crop),
+        np.random.default_rng(number),
+        np.indices(heat.shape),
+    )
+
+    def drop(weights):
+        """From blanking a round patch where `weights` peak."""
+        row, column = np.unravel_index(weights.argmax(), weights.shape)
+        region = (y - row) ** 2 + (x - column) ** 2 <= BLANKED * size**2 / np.pi
+        return whole - log_odds(screener, blanked(crop, region))
+
+    hottest = drop(cv2.blur(heat, (size // 5, size // 5)))
+    on_disc = np.mean([drop(rng.random(heat.shape) * disc) for _ in range(3)])
+    with torch.no_grad():
+        noise = random(torch.from_numpy(as_batch([crop])))
+    noise = noise[random.outputs.index("heatmap")][0].numpy()
+    grad_cam = screener.bundle.classifier.run([crop])["heatmap"][0]
+    pooled = grad_cam != 0  # the cells outside are zero whatever the weights
+    alike = spearmanr(grad_cam[pooled], noise[pooled]).statistic
+    return [hottest, on_disc, (heat * disc).sum() / heat.sum(), disc.mean(), alike]
+
+
 def checks(screener, cases):
-    random, rng = scrambled(screener), np.random.default_rng(0)
-    default = None if screener.bundle.segments else Screener()  # outlines for a paper's model
-    size = screener.bundle.classifier.part.size
-    y, x = np.mgrid[:size, :size]
-    rows, cool, hot = [], [], []
-    for case in cases:
-        result = screener.screen(case.entry.path)
-        if result.status != "ok":
-            continue
-        values, window = result.heatmap.values, result.heatmap.window
-        (hot if result.decision == "refer" else cool).append(values.max() / result.heatmap.full)
-        if not (case.glaucoma and result.decision == "refer"):
-            continue
-        crop = read_photo(case.entry.path).cut(window, size)
-        heat = cv2.resize(values, (size, size), interpolation=cv2.INTER_CUBIC).clip(0)
-        outline = (default.screen(case.entry.path) if default else result).disc
-        if outline is None:
-            continue
-        disc = Outline.of(window.from_photo(outline.array) * size).coverage(size, size)
-
-        def drop(weights, crop=crop, whole=log_odds(screener, crop)):  # noqa: B008
-            """From blanking a round patch where `weights` peak."""
-            row, column = np.unravel_index(weights.argmax(), weights.shape)
-            region = (y - row) ** 2 + (x - column) ** 2 <= BLANKED * size**2 / np.pi
-            return whole - log_odds(screener, blanked(crop, region))
-
-        hottest = drop(cv2.blur(heat, (size // 5, size // 5)))
-        on_disc = np.mean([drop(rng.random(heat.shape) * disc) for _ in range(3)])
-        with torch.no_grad():
-            noise = random(torch.from_numpy(as_batch([crop])))
-        noise = noise[random.outputs.index("heatmap")][0].numpy()
-        grad_cam = screener.bundle.classifier.run([crop])["heatmap"][0]
-        pooled = grad_cam != 0  # the cells outside are zero whatever the weights
-        alike = spearmanr(grad_cam[pooled], noise[pooled]).statistic
-        rows.append([hottest, on_disc, (heat * disc).sum() / heat.sum(), disc.mean(), alike])
+    paths, eyes, cool, hot = [case.entry.path for case in cases], [], [], []
+    for case, result in zip(cases, Executor(screener.screen).map(paths), strict=True):
+        if result.status == "ok":
+            heatmap, referred = result.heatmap, result.decision == "refer"
+            (hot if referred else cool).append(heatmap.values.max() / heatmap.full)
+            if case.glaucoma and referred:
+                eyes.append((case.entry.path, heatmap))
+    outliner = screener if screener.bundle.segments else Screener()
+    measure = partial(measured, screener, scrambled(screener), outliner)
+    rows = list(filter(None, Executor(measure).map(enumerate(eyes))))
     hottest, on_disc, share, area, alike = np.array(rows).T
     return {
         "referred eyes with glaucoma": len(rows),
