@@ -21,6 +21,7 @@ from timing import COMMAND, process
 
 from glaucoscope import Screener
 from glaucoscope.core.geometry import Array
+from glaucoscope.executors.base import Executor
 from glaucoscope.io.images import read_photo
 from glaucoscope.io.manifest import Case
 from glaucoscope.models.bundle import Bundle
@@ -39,8 +40,6 @@ PAPER = {  # its accuracy and AUC on disc crops, from its table 5
 }
 FAMILIES = ("vgg16", "resnet152", "inceptionv4")
 STAND_IN = "resnet50.tv_in1k"
-STEPS, PATIENCE = 50, 6  # stops after 300 steps without gain, which is ten passes over keh
-SGD_PATIENCE = 12  # at the paper's rates its gains come slower than the noise on `val`
 WHOLE_FRAMES = ("origa", "odir")  # not hygd, where the disc's place in the frame betrays the class
 EXTERNAL = ("drishti", "refuge")
 SAMPLE = Path(__file__).parents[1] / "src/glaucoscope/assets/sample.jpg"
@@ -53,12 +52,8 @@ _TINT = np.array([1.35, 0.9, 0.6])  # an ordinary fundus's red, green and blue, 
 def _bundle(study: Study, model: str, sources=("keh",), crop: str | None = None) -> Path:
     recipe = f"medinoid-{model}"
     changes: dict[str, object] = {"input": crop} if crop else {}
-    if not study.full:
-        (plan,) = load_recipe(recipe).rounds
-        epochs = plan.epochs * plan.steps_per_epoch // STEPS
-        patience = SGD_PATIENCE if plan.optimiser == "sgd" else PATIENCE
-        changes |= {"steps_per_epoch": STEPS, "patience": patience, "epochs": epochs}
-        changes |= {"backbone": STAND_IN} if "resnet" in model else {}
+    if "resnet" in model and not study.full:
+        changes["backbone"] = STAND_IN
     return study.trained(f"{recipe}-{crop}" if crop else recipe, recipe, sources, changes)
 
 
@@ -72,7 +67,7 @@ def _answers(folder: Path, pictures) -> dict[str, list]:
         window = input_window(part, photo.raster.box, survey(photo.raster, bundle.surveyor).disc)
         return bundle.classifier.run([photo.cut(window, part.size)])["glaucoma"][0]
 
-    return softmax_answers(map(logit, pictures))
+    return softmax_answers(Executor(logit).map(pictures))
 
 
 def _files(cases: list[Case]) -> list[Path]:
@@ -94,7 +89,12 @@ def _keh_run(study: Study, model: str) -> dict:
     folder = _bundle(study, model)
     (curve,) = json.loads((folder / "curves.json").read_text()).values()
     size = Bundle.load(folder).classifier.part.size
-    return {"size": size, "curve": curve} | _on_keh(study, partial(_answers, folder))
+    run = {
+        "size": size,
+        "curve": curve,
+        "val": _answers(folder, _files(study.diagnosed("keh", "val"))),
+    }
+    return run | _on_keh(study, partial(_answers, folder))
 
 
 def _keh_runs(study: Study) -> dict[str, dict]:
@@ -109,10 +109,6 @@ def _val_auc(run: dict) -> float:
     return run["curve"][_kept_epoch(run)]["val AUC"]
 
 
-def _steps(study: Study) -> int:
-    return _ROUND.steps_per_epoch if study.full else STEPS
-
-
 def _colour_alone(cases: list[Case]) -> dict[str, list]:
     """The less blue beside the red, the likelier glaucoma is in keh."""
     means = np.array([cv2.mean(read_photo(file).raster.pixels) for file in _files(cases)])
@@ -120,7 +116,7 @@ def _colour_alone(cases: list[Case]) -> dict[str, list]:
 
 
 def keh_table(study: Study) -> None:
-    runs, cases, steps = _keh_runs(study), study.diagnosed("keh"), _steps(study)
+    runs, cases, steps = _keh_runs(study), study.diagnosed("keh"), _ROUND.steps_per_epoch
     default = study.results({"default-keh": partial(_on_keh, study, default_answers)})
 
     def figures(run: dict) -> list[str]:

@@ -30,9 +30,11 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="a folder for each public set, with its labels.csv")
     parser.add_argument("work", type=Path)
     parser.add_argument("tables", nargs="+", choices=TABLES)
-    parser.add_argument("--full", action="store_true", help="the recipes unchanged, for a GPU")
+    parser.add_argument("--full", action="store_true", help="ResNet-152 and the papers' budgets")
+    parser.add_argument("--loaders", type=int, default=0, help="as for `train`, with a GPU")
     given = parser.parse_args()
     quieten()
-    study = Study(given.data, given.work / "full" if given.full else given.work, given.full)
+    work = given.work / "full" if given.full else given.work
+    study = Study(given.data, work, given.full, given.loaders)
     for table in given.tables:
         TABLES[table](study)

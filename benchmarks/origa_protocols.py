@@ -47,13 +47,12 @@ FIGURES = {  # with the paper's, for 10-fold and for 99 against 551
     "glaucoma F1": ("f1", 0.523, 0.462),
 }
 EARLY = 10  # epochs, by which the held-out AUC of the recipe itself has levelled off
+_COLOURS = {"augment": [*ROUND.augment, "brightness", "contrast", "saturation"]}
 VARIATIONS = {
     "equal": ("half of each batch glaucomatous", {"stratified": True}),
     "wide": ("a crop of two disc diameters", {"span": 2.0}),
-    "colour": (
-        "colours varied too",
-        {"augment": [*ROUND.augment, "brightness", "contrast", "saturation"]},
-    ),
+    "colour": ("colours varied too", _COLOURS),
+    "colour-long": ("the same for all 3,000 steps", _COLOURS | {"epochs": ROUND.epochs}),
     "pretrained": (
         "ResNet-18 from ImageNet, 300 steps",
         {"backbone": "resnet18.tv_in1k", "pretrained": True, "steps_per_epoch": 30},
@@ -69,7 +68,7 @@ def _runs(study: Study, name: str, splitter, changes: dict) -> list[dict]:
 
     @cache
     def prepared() -> TrainingRun:
-        return TrainingRun(recipe, None, cases, Settings())
+        return TrainingRun(recipe, None, cases, Settings(loaders=study.loaders))
 
     def run(number: int, held: np.ndarray) -> dict:
         training, folder = prepared(), study.work / f"{name}-{number}.work"
@@ -161,7 +160,7 @@ def variations_table(study: Study) -> None:
     """The same ten folds with one thing changed, stopped before the network overfits."""
     aucs = {"the recipe": _held_out_aucs(_runs(study, "ten-fold", TEN_FOLD, {}))[:, :EARLY]}
     for name, (title, changes) in VARIATIONS.items():
-        aucs[title] = _held_out_aucs(_runs(study, name, TEN_FOLD, changes | {"epochs": EARLY}))
+        aucs[title] = _held_out_aucs(_runs(study, name, TEN_FOLD, {"epochs": EARLY} | changes))
     rows = [[title, with_spread(a[:, -1]), with_spread(a.max(1))] for title, a in aucs.items()]
     print_table(["10-fold AUC", "at the last step", "each fold at its best"], rows)
 

@@ -29,6 +29,7 @@ class Study:
     data: Path
     work: Path
     full: bool = False
+    loaders: int = 0
 
     def results(self, runs: Mapping[str, Callable[[], dict]]) -> dict[str, dict]:
         """Makes the runs that the work folder lacks. One that another process is making is passed
@@ -45,10 +46,11 @@ class Study:
 
     def trained(self, name: str, recipe: str, sources: Iterable[str], changes: Mapping) -> Path:
         """`train` itself resumes from its last epoch."""
-        if not ((bundle := self.work / name) / CONFIG).exists():
-            options = [f"--set={key}={value}" for key, value in changes.items()]
-            command = [*COMMAND, "train", *self._manifests(sources), "--recipe", recipe]
-            subprocess.run([*command, *options, "-o", bundle], check=True)
+        command = [*COMMAND, "train", *self._manifests(sources), "--recipe", recipe]
+        command += [f"--set={key}={value}" for key, value in changes.items()]
+        with FileLock(self.work / f"{name}.training.lock"):
+            if not ((bundle := self.work / name) / CONFIG).exists():
+                subprocess.run([*command, f"--loaders={self.loaders}", "-o", bundle], check=True)
         return bundle
 
     def cases(self, sources: Iterable[str], split: str | None = "test") -> list[Case]:
