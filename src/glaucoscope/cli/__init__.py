@@ -84,4 +84,5 @@ def main() -> None:
     try:
         app(prog_name="glaucoscope")
     finally:
-        gc.freeze()
+        if "torch" not in sys.modules:  # its Triton reports whatever is not collected as a leak
+            gc.freeze()
