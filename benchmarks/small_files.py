@@ -52,7 +52,7 @@ def cpu_time(*command: object) -> float:
 def cold_start(file: Path) -> None:
     imports = sys.executable, "-c", "import onnxruntime, numpy, cv2, PIL.Image"
     times = [(cpu_time(*COMMAND, "screen", file), cpu_time(*imports)) for _ in range(ROUNDS)]
-    show("Cold start for one file, against importing the libraries", *map(min, *times))
+    show("Cold start for one file, against importing the libraries", *map(min, *times, strict=True))
 
 
 def small_files(files: list[Path], other: Path) -> None:
@@ -65,7 +65,7 @@ def small_files(files: list[Path], other: Path) -> None:
         return list(map(float, printed.split()))
 
     rounds = [(screen(Path(__file__).parents[1]), screen(other)) for _ in range(ROUNDS)]
-    (ours, networks), (theirs, _) = map(min, *rounds)
+    (ours, networks), (theirs, _) = map(min, *rounds, strict=True)
     show("512-pixel JPEGs, against the other version", ours, theirs)
     show("  the networks alone, against the same", networks, theirs)
 

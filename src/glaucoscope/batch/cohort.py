@@ -56,7 +56,7 @@ class ScreenedVisit(AssessedVisit):
     changes: Mapping[Eye, Compared] = field(default_factory=dict)
 
     @property
-    def eyes(self) -> list["ScreenedEye"]:
+    def eyes(self) -> list[ScreenedEye]:
         """Right, left, and last any photographs of an unknown eye."""
         groups = {e: [m for m in self.members if m.result.eye == e] for e in (*Eye, None)}
         return [ScreenedEye(self, eye, members) for eye, members in groups.items() if members]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _TYPES = {float: "float64", int: "Int64", bool: "boolean"}  # each of which can hold a null
 
 
-def to_dataframe(items: Iterable[Result | ScreenedEye | ScreenedVisit]) -> "DataFrame":
+def to_dataframe(items: Iterable[Result | ScreenedEye | ScreenedVisit]) -> DataFrame:
     """A row for each result, eye or visit, with the columns of the CSV output."""
     need_extra("pandas", "pandas")
     from pandas import DataFrame

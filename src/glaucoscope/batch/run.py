@@ -95,7 +95,7 @@ class Run:
         self.decisions: Counter[Decision | None] = Counter()  # so far; None counts the errors
         self._check_inputs()
 
-    def __iter__(self) -> Generator[Result, None, None]:
+    def __iter__(self) -> Generator[Result]:
         if self._started:
             raise UsageError("A run goes only once. Make another, or keep its results in a list.")
         self._started = True
@@ -160,7 +160,7 @@ class Run:
         )
         self._remarks += [f"{table} was not read. Name it to use it." for table in unread[:5]]
 
-    def _go(self) -> Generator[Result, None, None]:
+    def _go(self) -> Generator[Result]:
         output, task = self._output, self._task
         columns = self._columns()
         with ExitStack() as stack:

@@ -110,7 +110,7 @@ class Task:
             return replace(result, warnings=(*result.warnings, warning))
         try:
             name = write_dicom(result, raster, entry.path, self.home / folder)
-        except (ValueError, TypeError, AttributeError, LookupError):  # its text may hold a name
+        except ValueError, TypeError, AttributeError, LookupError:  # its text may hold a name
             warning = "No DICOM results were written, since the file's header is not valid."
             return replace(result, warnings=(*result.warnings, warning))
         return replace(result, files={**result.files, "dicom": name and str(folder / name)})

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -15,8 +15,6 @@ from glaucoscope.core.errors import GlaucoscopeError, UsageError
 if TYPE_CHECKING:
     from glaucoscope.evaluation.outcomes import Outcome
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
 SOME_ERRORS, USAGE, UNFINISHED = 1, 2, 3
 
@@ -82,7 +80,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def report_unread(outcomes: Iterable["Outcome"]) -> bool:
+def report_unread(outcomes: Iterable[Outcome]) -> bool:
     """Names the first few rows whose photograph could not be read, and says if there are any."""
     unread = [outcome for outcome in outcomes if outcome.error]
     for outcome in unread[:5]:
@@ -92,7 +90,7 @@ def report_unread(outcomes: Iterable["Outcome"]) -> bool:
     return bool(unread)
 
 
-def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+def with_progress[T](items: Iterable[T], total: int, label: str) -> Iterator[T]:
     if total < 2 or not sys.stderr.isatty():
         yield from items
         return
@@ -106,14 +104,14 @@ def with_progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
         yield from bar.track(items, total, description=label)
 
 
-def reporting_errors(command: Callable[P, None]) -> Callable[P, None]:
+def reporting_errors[**P](command: Callable[P, None]) -> Callable[P, None]:
     """Turns errors into one line and the documented exit status."""
 
     @functools.wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
             command(*args, **kwargs)
-        except (typer.Exit, typer.BadParameter):
+        except typer.Exit, typer.BadParameter:
             raise
         except GlaucoscopeError as error:
             _fail(str(error), USAGE if isinstance(error, UsageError) else UNFINISHED)

@@ -105,7 +105,7 @@ def evaluate(
     raise typer.Exit(common.SOME_ERRORS if unread else 0)
 
 
-def _print_summary(figures: "Figures", names: list[str]) -> None:
+def _print_summary(figures: Figures, names: list[str]) -> None:
     from glaucoscope.evaluation.pages import with_interval
     from glaucoscope.evaluation.workload import workload_table
     from glaucoscope.render.drawing import printable

@@ -125,7 +125,7 @@ def send(
     raise typer.Exit(SOME_ERRORS if failed else 0)
 
 
-def _peer(node: str, aet: str, cert: Path | None, key: Path | None, ca: Path | None) -> "Peer":
+def _peer(node: str, aet: str, cert: Path | None, key: Path | None, ca: Path | None) -> Peer:
     need_extra("server", "pynetdicom")
     from glaucoscope.pacs.peer import Peer, Tls
 

@@ -123,7 +123,7 @@ def screen(
     raise typer.Exit(SOME_ERRORS if run.decisions[None] else 0)
 
 
-def _summarise(run: "Run", caveat_shown: bool) -> None:
+def _summarise(run: Run, caveat_shown: bool) -> None:
     from glaucoscope.core.result import NO_REFER_CAVEAT
 
     decisions, clutter = run.decisions, run.inputs.clutter

@@ -44,7 +44,7 @@ class Incoming:
     pixel_digest: str | None
 
     @classmethod
-    def of(cls, data: bytes, name: str) -> "Incoming":
+    def of(cls, data: bytes, name: str) -> Incoming:
         header, pixels = None, None
         with suppress(ReadError), decoding():  # screening will give it its error record
             if is_dicom(data):

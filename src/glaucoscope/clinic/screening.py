@@ -44,7 +44,7 @@ class Queue:
             threading.Thread(target=self._run, daemon=True) for _ in range(pool.workers)
         ]
 
-    def __enter__(self) -> "Queue":
+    def __enter__(self) -> Queue:
         for thread in self._threads:
             thread.start()
         return self

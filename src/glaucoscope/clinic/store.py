@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -21,8 +21,6 @@ from glaucoscope.clinic.tables import Base, StoredPhoto
 from glaucoscope.core.errors import UsageError
 from glaucoscope.core.programme import Programme
 from glaucoscope.io.programme import read_programme
-
-T = TypeVar("T", bound=Base)
 
 DATABASE = "clinic.sqlite"
 PROGRAMME = "programme.toml"
@@ -172,7 +170,7 @@ class Store:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def get(session: Session, table: type[T], number: int) -> T:
+def get[T: Base](session: Session, table: type[T], number: int) -> T:
     if (row := session.get(table, number)) is None:
         raise MissingError(_NOUNS.get(table.__name__, table.__name__.lower()))
     return row
@@ -191,7 +189,7 @@ def migrate(connection: Connection, revision: str) -> None:
 def _url(text: str) -> URL:
     try:
         url = make_url(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise UsageError("Give the database as postgresql://USER:PASSWORD@HOST/NAME.")

@@ -60,7 +60,7 @@ class Patient(Base):
     sex: Mapped[str | None]
     distinct: Mapped[bool] = mapped_column(default=False)  # checked against similar IDs
 
-    visits: Mapped[list["Visit"]] = relationship(
+    visits: Mapped[list[Visit]] = relationship(
         foreign_keys="Visit.patient_id", order_by="Visit.day", viewonly=True
     )
 
@@ -108,9 +108,9 @@ class Visit(Base):
         foreign_keys=patient_id, lazy="joined", viewonly=True
     )
     named: Mapped[Patient | None] = relationship(foreign_keys=named_id, viewonly=True)
-    photos: Mapped[list["StoredPhoto"]] = relationship(order_by="StoredPhoto.id", viewonly=True)
-    reports: Mapped[list["Report"]] = relationship(order_by="Report.id", viewonly=True)
-    events: Mapped[list["Event"]] = relationship(order_by="Event.id", viewonly=True)
+    photos: Mapped[list[StoredPhoto]] = relationship(order_by="StoredPhoto.id", viewonly=True)
+    reports: Mapped[list[Report]] = relationship(order_by="Report.id", viewonly=True)
+    events: Mapped[list[Event]] = relationship(order_by="Event.id", viewonly=True)
 
 
 class StoredPhoto(Base):
@@ -245,7 +245,7 @@ class Message(Base):
 
     photo: Mapped[StoredPhoto] = relationship(viewonly=True)
     report: Mapped[Report | None] = relationship(viewonly=True)
-    deliveries: Mapped[list["Delivery"]] = relationship(order_by="Delivery.id", viewonly=True)
+    deliveries: Mapped[list[Delivery]] = relationship(order_by="Delivery.id", viewonly=True)
 
 
 class Delivery(Base):
@@ -289,7 +289,7 @@ class Import(Base):
     who: Mapped[str]
     at: Mapped[str] = mapped_column(default=now)
 
-    files: Mapped[list["ImportedFile"]] = relationship(order_by="ImportedFile.id", viewonly=True)
+    files: Mapped[list[ImportedFile]] = relationship(order_by="ImportedFile.id", viewonly=True)
 
 
 class FileState(StrEnum):

@@ -63,7 +63,7 @@ class CameraFolder:
             digest = _digest(entry.image, facts.st_size, facts.st_mtime_ns)
             new = changed >= self._since and not self._seen(digest)
             data = read_file(entry.path) if new else b""
-        except (FileNotFoundError, PermissionError, ReadError):
+        except FileNotFoundError, PermissionError, ReadError:
             return False
         if new and not _readable(data) and not self.watcher.accept(entry, unreadable=True):
             return False  # the camera may only have paused

@@ -92,7 +92,7 @@ class Lookalike(NamedTuple):
     """A visit that may be the same person's."""
 
     label: str
-    facts: "Facts | None"  # None if it was on another day
+    facts: Facts | None  # None if it was on another day
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-T = TypeVar("T")
 
 SECTORS = ("superior", "nasal", "inferior", "temporal")  # three anatomical hours each, from 11
 # Disc diameters. No sector thins by more between about 97% of repeat shots, which
@@ -40,7 +37,7 @@ class Change:
         return f"{finding} {noise}." + f" {_TWO_CAMERAS}" * self.other_camera
 
 
-def against_baseline(
+def against_baseline[T](
     earlier: Sequence[T], compare: Callable[[T], Change | None]
 ) -> tuple[T, Change] | None:
     """Slow loss shows only against the first of the `earlier` photographs. Where that cannot be

@@ -49,7 +49,7 @@ class Box(NamedTuple):
     def contains(self, point: Point) -> bool:
         return self.x0 <= point.x <= self.x1 and self.y0 <= point.y <= self.y1
 
-    def iou(self, other: "Box") -> float:
+    def iou(self, other: Box) -> float:
         width = max(0.0, min(self.x1, other.x1) - max(self.x0, other.x0))
         height = max(0.0, min(self.y1, other.y1) - max(self.y0, other.y0))
         shared = width * height

@@ -16,11 +16,11 @@ class Heatmap:
     window: Window
     full: float = FULL_HEAT  # the value that is drawn hottest
 
-    def stretched(self) -> "Heatmap":
+    def stretched(self) -> Heatmap:
         """With its own peak drawn hottest, which shows where it lies and not how strong it is."""
         return replace(self, full=max(float(self.values.max()), 0) or self.full)
 
-    def for_referral(self) -> "Heatmap":
+    def for_referral(self) -> Heatmap:
         """Warm enough to be seen, since a referral must show its evidence however weak."""
         values = self.values if self.values.max() > 0 else self.values - self.values.mean()
         peak = float(values.max())

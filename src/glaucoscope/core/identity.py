@@ -30,7 +30,7 @@ class Person(NamedTuple):
     birth_date: str | None = None
     sex: str | None = None
 
-    def differs_from(self, *others: "Person") -> str | None:
+    def differs_from(self, *others: Person) -> str | None:
         """The first detail in which any of the others is someone else."""
         for other in others:
             if self.birth_date and other.birth_date and self.birth_date != other.birth_date:
@@ -49,7 +49,7 @@ class PatientId(NamedTuple):
     def __str__(self) -> str:
         return f"{self.code} ({self.issuer})" if self.issuer else self.code
 
-    def resembles(self, other: "PatientId") -> bool:
+    def resembles(self, other: PatientId) -> bool:
         """Whether the two may be one ID, typed in two ways or once without its issuer."""
         issuers = {loose(issuer) for issuer in (self.issuer, other.issuer) if issuer}
         return loose(self.code) == loose(other.code) and len(issuers) < 2
@@ -85,7 +85,7 @@ class Statement:
     def day(self) -> str | None:
         return self.taken_at and self.taken_at[:10]
 
-    def completed_by(self, other: "Statement") -> Self:
+    def completed_by(self, other: Statement) -> Self:
         """With what it lacks taken from `other`, and with the readings of both."""
         values = {name: getattr(self, name) or getattr(other, name) for name in _FIELDS}
         values["readings"] = tuple(dict.fromkeys((*self.readings, *other.readings)))

@@ -1,11 +1,10 @@
 """The record's JSON form, described to pydantic."""
 
 from collections.abc import Mapping
-from typing import Any, NotRequired, get_type_hints
+from typing import Any, NotRequired, TypedDict, get_type_hints
 
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 
 class Shape(TypedDict):

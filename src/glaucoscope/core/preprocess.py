@@ -21,7 +21,7 @@ class Raster:
         """Pixels here for each pixel of the photograph."""
         return float(self.pixels.shape[1] / self.box.width)
 
-    def part(self, box: Box) -> "Raster":
+    def part(self, box: Box) -> Raster:
         """The pixels that cover `box`, as far as there are any, without a copy."""
         height, width = self.pixels.shape[:2]
         sx, sy = width / self.box.width, height / self.box.height
@@ -33,7 +33,7 @@ class Raster:
         covered = Box(x + x0 / sx, y + y0 / sy, x + x1 / sx, y + y1 / sy)
         return Raster(self.pixels[y0:y1, x0:x1], covered)
 
-    def reduced(self, scale: float) -> "Raster":
+    def reduced(self, scale: float) -> Raster:
         """A copy of at most about `scale`, averaged so that thin vessels do not alias."""
         pixels = self.pixels
         while True:

@@ -2,15 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from glaucoscope.io.manifest import Case
-
-T = TypeVar("T")
 
 
 def sharing(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -34,7 +31,7 @@ def patients(cases: Sequence[Case]) -> list[list[int]]:
     return linked(len(cases), [(group[0], other) for group in groups for other in group[1:]])
 
 
-def assign(cases: Sequence[Case], shares: Mapping[T, float], seed: int) -> list[T]:
+def assign[T](cases: Sequence[Case], shares: Mapping[T, float], seed: int) -> list[T]:
     """A part for each case, in about the given shares within each source and diagnosis."""
     names = [name for name, share in shares.items() if share > 0]
     wanted = np.array([shares[name] for name in names]) / sum(shares.values())

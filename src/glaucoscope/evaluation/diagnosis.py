@@ -25,10 +25,10 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.y_true)
 
-    def __getitem__(self, rows: Array) -> "Predictions":
+    def __getitem__(self, rows: Array) -> Predictions:
         return Predictions(*(values[rows] for values in vars(self).values()))
 
-    def by_patient(self) -> "Predictions":
+    def by_patient(self) -> Predictions:
         """A patient has the worst label, probability and decision among their photographs."""
         order = np.argsort(self.patient, kind="stable")
         starts = np.unique(self.patient[order], return_index=True)[1]
@@ -39,7 +39,7 @@ class Predictions:
         counts = np.bincount(2 * self.y_true + self.referred, minlength=4).tolist()
         return dict(zip(("tn", "fp", "fn", "tp"), counts, strict=True))
 
-    def at_own_prevalence(self) -> "Predictions":
+    def at_own_prevalence(self) -> Predictions:
         """A probability made for a screened population is too low in a set of cases and controls,
         and is no worse for that."""
         share, stated = float(self.y_true.mean()), self.prevalence > 0

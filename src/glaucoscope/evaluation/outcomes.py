@@ -39,7 +39,7 @@ class Prediction:
     size: tuple[int, int] | None = None  # the photograph's width and height
 
     @classmethod
-    def of(cls, result: Result) -> "Prediction":
+    def of(cls, result: Result) -> Prediction:
         return cls(
             probability=result.probability,
             reason=result.reason_code or "",
@@ -77,7 +77,7 @@ class Outcome:
             return Decision.RETAKE
         return Decision.REFER if self.referred else Decision.NO_REFER
 
-    def at(self, threshold: float) -> "Outcome":
+    def at(self, threshold: float) -> Outcome:
         if self.grounds is None:
             return self
         decision = self.decision(threshold)

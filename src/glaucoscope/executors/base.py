@@ -2,17 +2,13 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from glaucoscope.core.errors import GlaucoscopeError, ReadError, UsageError
 from glaucoscope.core.labels import Reason
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _AHEAD = 3  # items taken for each thread
@@ -26,7 +22,7 @@ def usable_cores() -> int:
     return int(min(cores or 1, allowed))
 
 
-class Executor(Generic[T, R]):
+class Executor[T, R]:
     """Does `work` for one item when called, from any thread, or for many with `map`.
 
     This class uses threads, since decoding, resizing and inference all release the GIL. Its
@@ -54,7 +50,7 @@ class Executor(Generic[T, R]):
             return self._do(item)
         except ReadError as error:
             return self._failed(item, error)
-        except (GlaucoscopeError, OSError):  # such as a full disk, which is not the item's fault
+        except GlaucoscopeError, OSError:  # such as a full disk, which is not the item's fault
             raise
         except Exception as error:
             cause = f"Screening failed on this file ({type(error).__name__})."
@@ -67,14 +63,8 @@ class Executor(Generic[T, R]):
             yield from map(self, items)
             return
         pool = ThreadPoolExecutor(threads)
-        pending: deque[Future[R]] = deque()
         try:
-            for item in items:
-                pending.append(pool.submit(self, item))
-                if len(pending) >= _AHEAD * threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from pool.map(self, items, buffersize=_AHEAD * threads)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

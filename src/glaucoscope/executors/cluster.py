@@ -12,7 +12,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, get_worker
 
 from glaucoscope.core.errors import GlaucoscopeError, ReadError, UsageError
-from glaucoscope.executors.base import Executor, R, T
+from glaucoscope.executors.base import Executor
 from glaucoscope.executors.processes import ProcessPool
 
 CHUNK = 16  # items in one Dask task
@@ -22,7 +22,7 @@ _lock = threading.Lock()
 _pools: dict[bytes, ProcessPool[Any, Any]] = {}  # on a Dask worker, by their pickled work
 
 
-class Cluster(Executor[T, R]):
+class Cluster[T, R](Executor[T, R]):
     def __init__(
         self,
         work: Callable[[T], R],

@@ -17,12 +17,12 @@ from typing import Any
 
 from glaucoscope.core.errors import GlaucoscopeError, ReadError
 from glaucoscope.core.labels import Reason
-from glaucoscope.executors.base import Executor, R, T
+from glaucoscope.executors.base import Executor
 
 TIMEOUT = 120  # seconds for one item
 
 
-class ProcessPool(Executor[T, R]):
+class ProcessPool[T, R](Executor[T, R]):
     """An item that kills its worker or outlasts the timeout fails, and the worker is replaced.
 
     The work, its items and its answers must pickle. The calling script is not imported again, so
@@ -57,7 +57,7 @@ class ProcessPool(Executor[T, R]):
         finally:
             self._free.put(worker)
 
-    def _start(self, fork: bool) -> "_Worker":
+    def _start(self, fork: bool) -> _Worker:
         with self._lock:
             if self._closed:
                 raise ChildProcessError("the workers have been stopped")
@@ -109,7 +109,7 @@ class _Worker:
                 self.stop()
                 late = f"The file was not read within {TIMEOUT} seconds."
                 answer, error = None, ReadError(Reason.TIMED_OUT, late)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             crash = "The file crashed its decoder. Export it again."
             raise ReadError(Reason.CRASHED, crash) from None
@@ -157,7 +157,7 @@ def _serve(pipe: Connection, inherited: tuple[Callable[[Any], Any], Connection] 
             pipe.send(error)
         while True:
             pipe.send(_attempt(work, pipe.recv()))
-    except (EOFError, OSError):
+    except EOFError, OSError:
         return
 
 

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
-from typing import TypeVar
 from unicodedata import normalize
 
 from glaucoscope.core.labels import Eye
-
-T = TypeVar("T")
 
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
 
@@ -20,7 +17,7 @@ def is_blank(text: str) -> bool:
     return text.lower() in _BLANK
 
 
-def _one_of(spellings: dict[T, str]) -> Callable[[str], T]:
+def _one_of[T](spellings: dict[T, str]) -> Callable[[str], T]:
     meanings = {word: value for value, words in spellings.items() for word in words.split()}
 
     @lru_cache(maxsize=256)

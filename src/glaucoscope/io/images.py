@@ -48,7 +48,7 @@ class Photo:
     def height(self) -> int:
         return round(self.raster.box.height)
 
-    def at_scale(self, scale: float) -> "Photo":
+    def at_scale(self, scale: float) -> Photo:
         """This photograph with at least `scale` of its full resolution."""
         if self._frame is None or self.raster.scale >= min(scale, 1):
             return self

@@ -47,7 +47,7 @@ class Entry(Statement):
     # Those of its readings that its patient's row gave. They do not follow it to anyone else.
     of_visit: tuple[Reading, ...] = field(default=(), kw_only=True)
 
-    def seen_from(self, folder: Path) -> "Entry":
+    def seen_from(self, folder: Path) -> Entry:
         return replace(self, path=folder / self.path)
 
 

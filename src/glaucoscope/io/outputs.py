@@ -94,6 +94,6 @@ def _identity(path: Path | str) -> tuple[int, int] | None:
     """Equal for every name and link of one file."""
     try:
         facts = os.stat(path)  # noqa: PTH116  # a long manifest's names are not made into paths
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return facts.st_dev, facts.st_ino

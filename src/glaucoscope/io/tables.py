@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
 
 from glaucoscope.core.errors import NoHeaderError, TableError
 from glaucoscope.io import cells as spellings
@@ -39,7 +38,6 @@ _FOREIGN_WORD = re.compile(r"[A-Za-z]{0,30}[^\0-\x7f][^\s,;|\"]{0,30}")
 _UNITS = re.compile(r"((\([^()]*\)|\[[^\[\]]*\]|mm ?hg|years|px|%|-)\s*)+", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?(\s[-\d\s.,%]*)?", re.IGNORECASE)
 
-T = TypeVar("T")
 HeaderScore = Callable[[Line], int]  # 0 for a row that cannot be the header
 
 
@@ -53,7 +51,7 @@ class Row:
     def text(self, column: str) -> str | None:
         return self.cells.get(column) or None
 
-    def parse(self, column: str, parser: Callable[[str], T]) -> T | None:
+    def parse[T](self, column: str, parser: Callable[[str], T]) -> T | None:
         """The cell's value, or None if it has none. A parser's ValueError says what it expects."""
         text = self.cells.get(column, "")
         if spellings.is_blank(text):

@@ -36,7 +36,7 @@ class Bundle:
     @classmethod
     def load(
         cls, folder: Path | None = None, localiser: str | None = None, device: Device = "cpu"
-    ) -> "Bundle":
+    ) -> Bundle:
         """`localiser` is another bundle's folder, or "rules". A bundle without a gate or a
         localiser borrows the default's."""
         folder = folder or DEFAULT
@@ -62,7 +62,7 @@ class Bundle:
         )
         return bundle.with_localiser(localiser, device) if localiser else bundle
 
-    def with_localiser(self, localiser: str, device: Device) -> "Bundle":
+    def with_localiser(self, localiser: str, device: Device) -> Bundle:
         other = (
             None if localiser == RULE_LOCALISER else Bundle.load(named(localiser), device=device)
         )

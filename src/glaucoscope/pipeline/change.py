@@ -24,7 +24,7 @@ class Comparison:
         self.alignment = align(*self._discs)
 
     @classmethod
-    def of(cls, earlier: Result, later: Result) -> "Comparison | None":
+    def of(cls, earlier: Result, later: Result) -> Comparison | None:
         """None unless both have outlines and their pixels can be read."""
         if not (earlier.rim and later.rim and earlier.pixels and later.pixels):
             return None

@@ -43,7 +43,7 @@ class Page:
 
     def with_change(
         self, eye: Eye, day: str, change: Change, compare: Callable[[], Comparison | None]
-    ) -> "Page":
+    ) -> Page:
         """`compare` reads both photographs again, so it is called only where they align."""
         compared = compare() if change.aligned else None
         pictures = compared and compared.flicker(_ALIGNED_SIDE)

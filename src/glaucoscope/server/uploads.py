@@ -6,15 +6,12 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from fastapi import UploadFile
 
 from glaucoscope.clinic.screening import ScreeningPool
 from glaucoscope.core.result import Result
 from glaucoscope.io.manifest import Entry
-
-T = TypeVar("T")
 
 _LARGE = 30_000_000  # bytes; larger files go one at a time
 
@@ -25,7 +22,7 @@ class Uploads:
     def __init__(self, workers: int) -> None:
         self._small, self._large = ThreadPoolExecutor(workers + 2), ThreadPoolExecutor(1)
 
-    async def work(self, file: UploadFile, use: Callable[[bytes], T]) -> T:
+    async def work[T](self, file: UploadFile, use: Callable[[bytes], T]) -> T:
         threads = self._large if (file.size or 0) > _LARGE else self._small
         return await asyncio.wrap_future(threads.submit(lambda: use(file.file.read())))
 

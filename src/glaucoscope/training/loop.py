@@ -123,7 +123,7 @@ class _Batches(Dataset[Batch]):
 class _Numbers(Sampler[int]):
     """The numbers of this epoch's batches for this device."""
 
-    def __init__(self, learner: "_Learner") -> None:
+    def __init__(self, learner: _Learner) -> None:
         self.learner, self.steps = learner, learner.plan.steps_per_epoch
 
     def __len__(self) -> int:

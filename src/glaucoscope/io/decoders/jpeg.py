@@ -49,7 +49,7 @@ class Stream:
     scan: int  # where the first scan starts
 
     @classmethod
-    def parse(cls, data: bytes) -> "Stream":
+    def parse(cls, data: bytes) -> Stream:
         frame, process, ycbcr = b"", 0, None
         for marker, start, body in _segments(data, 2):
             if marker in _FRAMES:
@@ -109,7 +109,9 @@ class Stream:
                 return imagecodecs.jpegls_decode(data)
             space = "RGB" if self.components == 3 else None
             stored = "YCbCr" if space and convert else space
-            return imagecodecs.jpeg8_decode(data, colorspace=stored, outcolorspace=space)
+            return np.asarray(
+                imagecodecs.jpeg8_decode(data, colorspace=stored, outcolorspace=space)
+            )
         image = Image.open(io.BytesIO(data), formats=["JPEG"])
         shortest = min(self.width, self.height)
         reduction = next((n for n in (8, 4, 2) if shortest / n >= short_side), 1)
@@ -151,7 +153,7 @@ def _chained(image: MpoImageFile, data: bytes, turn: int) -> Iterator[Frame]:
             continue
         try:
             image.seek(number)
-        except (ValueError, SyntaxError, OSError, IndexError, struct.error):
+        except ValueError, SyntaxError, OSError, IndexError, struct.error:
             # Editors cut a small companion off, such as a gain map, and keep its entry.
             if 3 * entry["Size"] > first["Size"]:
                 yield Frame(_missing, area)

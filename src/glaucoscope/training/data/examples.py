@@ -42,7 +42,7 @@ class Example:
     fovea: Point | None = None
     weight: float = 1  # of its source
 
-    def with_disc(self, box: Box, photo: Photo) -> "Example":
+    def with_disc(self, box: Box, photo: Photo) -> Example:
         around = photo.raster.part(Box.around(box.centre, box.diameter * CLOSEUP_SPAN))
         closeup = around.reduced(self.detail.disc / box.diameter)
         closeup = replace(closeup, pixels=closeup.pixels.copy())  # frees the whole photograph

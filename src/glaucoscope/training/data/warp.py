@@ -19,7 +19,7 @@ def warp_cup(picture: Array, disc: Outline, cup: Outline, rng: Generator) -> tup
     edge = np.maximum(disc.reach(centre, _ANGLES), 2)
     before = (cup.reach(centre, _ANGLES) / edge).clip(0.05, _WIDEST)
     after = _reshaped(before, rng)
-    grid = np.indices(picture.shape[:2], np.float32)
+    grid: Array = np.indices(picture.shape[:2], np.float32)
     x, y = grid[1] + np.float32(0.5 - centre.x), grid[0] + np.float32(0.5 - centre.y)
     radius, angle = cv2.cartToPolar(x, y)
     fine = np.linspace(0, 2 * np.pi, 721)
