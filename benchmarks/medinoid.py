@@ -40,6 +40,8 @@ PAPER = {  # its accuracy and AUC on disc crops, from its table 5
 }
 FAMILIES = ("vgg16", "resnet152", "inceptionv4")
 STAND_IN = "resnet50.tv_in1k"
+STEPS, PATIENCE = 50, 6  # stops after 300 steps without gain, which is ten passes over keh
+SGD_PATIENCE = 12  # at the paper's rates its gains come slower than the noise on `val`
 WHOLE_FRAMES = ("origa", "odir")  # not hygd, where the disc's place in the frame betrays the class
 EXTERNAL = ("drishti", "refuge")
 SAMPLE = Path(__file__).parents[1] / "src/glaucoscope/assets/sample.jpg"
@@ -52,8 +54,12 @@ _TINT = np.array([1.35, 0.9, 0.6])  # an ordinary fundus's red, green and blue, 
 def _bundle(study: Study, model: str, sources=("keh",), crop: str | None = None) -> Path:
     recipe = f"medinoid-{model}"
     changes: dict[str, object] = {"input": crop} if crop else {}
-    if "resnet" in model and not study.full:
-        changes["backbone"] = STAND_IN
+    if not study.full:
+        (plan,) = load_recipe(recipe).rounds
+        epochs = plan.epochs * plan.steps_per_epoch // STEPS
+        patience = SGD_PATIENCE if plan.optimiser == "sgd" else PATIENCE
+        changes |= {"steps_per_epoch": STEPS, "patience": patience, "epochs": epochs}
+        changes |= {"backbone": STAND_IN} if "resnet" in model else {}
     return study.trained(f"{recipe}-{crop}" if crop else recipe, recipe, sources, changes)
 
 
@@ -109,6 +115,10 @@ def _val_auc(run: dict) -> float:
     return run["curve"][_kept_epoch(run)]["val AUC"]
 
 
+def _steps(study: Study) -> int:
+    return _ROUND.steps_per_epoch if study.full else STEPS
+
+
 def _colour_alone(cases: list[Case]) -> dict[str, list]:
     """The less blue beside the red, the likelier glaucoma is in keh."""
     means = np.array([cv2.mean(read_photo(file).raster.pixels) for file in _files(cases)])
@@ -116,7 +126,7 @@ def _colour_alone(cases: list[Case]) -> dict[str, list]:
 
 
 def keh_table(study: Study) -> None:
-    runs, cases, steps = _keh_runs(study), study.diagnosed("keh"), _ROUND.steps_per_epoch
+    runs, cases, steps = _keh_runs(study), study.diagnosed("keh"), _steps(study)
     default = study.results({"default-keh": partial(_on_keh, study, default_answers)})
 
     def figures(run: dict) -> list[str]:

@@ -30,7 +30,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="a folder for each public set, with its labels.csv")
     parser.add_argument("work", type=Path)
     parser.add_argument("tables", nargs="+", choices=TABLES)
-    parser.add_argument("--full", action="store_true", help="ResNet-152 and the papers' budgets")
+    parser.add_argument("--full", action="store_true", help="the recipes unchanged, for a GPU")
     parser.add_argument("--loaders", type=int, default=0, help="as for `train`, with a GPU")
     given = parser.parse_args()
     quieten()
