@@ -95,12 +95,7 @@ def _keh_run(study: Study, model: str) -> dict:
     folder = _bundle(study, model)
     (curve,) = json.loads((folder / "curves.json").read_text()).values()
     size = Bundle.load(folder).classifier.part.size
-    run = {
-        "size": size,
-        "curve": curve,
-        "val": _answers(folder, _files(study.diagnosed("keh", "val"))),
-    }
-    return run | _on_keh(study, partial(_answers, folder))
+    return {"size": size, "curve": curve} | _on_keh(study, partial(_answers, folder))
 
 
 def _keh_runs(study: Study) -> dict[str, dict]:
