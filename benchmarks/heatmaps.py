@@ -51,18 +51,15 @@ def log_odds(screener, crop):
 
 def measured(screener, random, outliner, numbered):
     """The figures of one referred eye with glaucoma, or nothing if its disc has no outline."""
-    number, (path, heatmap) = numbered
-    size, photo = screener.bundle.classifier.part.size, read_photo(path)
-    if (outline := outliner.screen(path).disc) is None:
+    number, (path, result) = numbered
+    if (outline := result.disc or outliner.screen(path).disc) is None:
         return None
+    size, photo, heatmap = screener.bundle.classifier.part.size, read_photo(path), result.heatmap
     crop = photo.cut(heatmap.window, size)
     heat = cv2.resize(heatmap.values, (size, size), interpolation=cv2.INTER_CUBIC).clip(0)
     disc = Outline.of(heatmap.window.from_photo(outline.array) * size).coverage(size, size)
-    whole, rng, (y, x) = (
-        log_odds(screener, crop),
-        np.random.default_rng(number),
-        np.indices(heat.shape),
-    )
+    whole, rng = log_odds(screener, crop), np.random.default_rng(number)
+    y, x = np.indices(heat.shape)
 
     def drop(weights):
         """From blanking a round patch where `weights` peak."""
@@ -88,7 +85,7 @@ def checks(screener, cases):
             heatmap, referred = result.heatmap, result.decision == "refer"
             (hot if referred else cool).append(heatmap.values.max() / heatmap.full)
             if case.glaucoma and referred:
-                eyes.append((case.entry.path, heatmap))
+                eyes.append((case.entry.path, result))
     outliner = screener if screener.bundle.segments else Screener()
     measure = partial(measured, screener, scrambled(screener), outliner)
     rows = list(filter(None, Executor(measure).map(enumerate(eyes))))
